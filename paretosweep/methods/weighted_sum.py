@@ -1,0 +1,16 @@
+"""The weighted sum."""
+
+from collections.abc import Mapping
+
+from paretosweep.methods.base import Method
+
+
+class WeightedSum(Method):
+    """Descends on rᵀl, with r scaled to sum to one. It reaches only the convex parts of a front."""
+
+    def needs_gram(self) -> bool:
+        return False
+
+    def aim(self, preference: Mapping[str, float], reference: Mapping[str, float] | None = None) -> None:
+        super().aim(preference, reference)
+        self.weights, self._seeds = self.r, {}
