@@ -1,0 +1,54 @@
+"""What a user hands over."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from torch import Tensor, nn
+
+from paretosweep.errors import InputError
+
+SPLITS = ("train", "val", "test")
+
+
+@dataclass(kw_only=True, eq=False)
+class Problem:
+    """A model, its data and its objectives. Inputs, outputs and targets are tensors, tuples or dicts.
+
+    Attributes:
+        model: Builds a new, unmodified model, which is called as `model(input)`.
+        losses: `(output, target) -> {name: scalar tensor}`.
+        train, val, test: `(inputs, targets)` tensors, a Dataset or a DataLoader. Without any, the
+            calls are `model()` and `losses(output, None)`.
+        metrics: `(output, target) -> {name: float}`, called on a whole split.
+        summary: `(output, target) -> (output, target)`, which shrinks each batch of an evaluation
+            before it is gathered. `metrics` then gets the gathered summaries, and returns the
+            objectives as well.
+        parameters: `model -> parameters`, or groups of them, for the optimiser.
+        notes: Lines that `paretosweep check` shows. Those that begin with "Warning" are also shown with the results.
+        predictor: `{"factory": "module:function", "args": {...}}` in JSON's types. It is stored with
+            the weights, and rebuilds the model and its preparation of raw rows without the data.
+    """
+
+    model: Callable[[], nn.Module]
+    losses: Callable[[Any, Any], Mapping[str, Tensor]]
+    train: Any = None
+    val: Any = None
+    test: Any = None
+    metrics: Callable[[Any, Any], Mapping[str, float]] | None = None
+    summary: Callable[[Any, Any], tuple[Any, Any]] | None = None
+    parameters: Callable[[nn.Module], Any] | None = None
+    notes: list[str] = field(default_factory=list)
+    predictor: dict[str, Any] | None = None
+
+    def __post_init__(self) -> None:
+        if isinstance(self.model, nn.Module) or not callable(self.model):
+            raise InputError(
+                "Problem: `model` must build a new model for each trial, as in model=lambda: Net()."
+            )
+        if not callable(self.losses):
+            raise InputError("Problem: `losses` must be a function (output, target) -> {name: tensor}.")
+        if (self.train is None) != (self.val is None) or (self.train is None and self.test is not None):
+            raise InputError("Problem: give both `train` and `val`, or no data at all.")
+        if self.summary is not None and self.metrics is None:
+            raise InputError("Problem: `summary` needs `metrics`, which turns the summaries into objectives.")

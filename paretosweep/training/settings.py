@@ -1,0 +1,76 @@
+"""The `train` section of a job. It loads without torch."""
+
+from collections.abc import Sequence
+from typing import Any, Literal, Self, TypeVar, get_args
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
+
+from paretosweep.errors import InputError, redact, suggest
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", allow_inf_nan=False, coerce_numbers_to_str=True)
+
+
+class Settings(Section):
+    """How one ray is trained. docs/training.md describes each key."""
+
+    epochs: float | None = Field(None, gt=0)
+    steps: int | None = Field(None, gt=0)
+    batch_size: int = Field(256, gt=0)
+    optimizer: str = "adam"
+    optimizer_args: dict[str, Any] = {}
+    lr: float = Field(1e-3, gt=0)
+    schedule: Literal["cosine", "linear", "constant"] = "cosine"
+    warmup: float = Field(0.0, ge=0, lt=1)
+    seed: int = Field(0, ge=0, lt=2**31)
+    accumulate: int = Field(1, gt=0)
+    clip: float | None = Field(None, gt=0)
+    precision: Literal["fp32", "bf16", "fp16"] = "fp32"
+    compile: bool = False
+    eval_every: int | None = Field(None, gt=0)
+    eval_batch_size: int | None = Field(None, gt=0)
+    patience: int | None = Field(None, gt=0)
+    workers: int = Field(0, ge=0)
+
+    @model_validator(mode="after")
+    def _one_length(self) -> Self:
+        if self.epochs is not None and self.steps is not None:
+            raise ValueError(f"epochs ({self.epochs:g}) and steps ({self.steps}) are both given. Keep one")
+        return self
+
+
+S = TypeVar("S", bound=Section)
+
+
+def parse(section: type[S], values: Any, prefix: Sequence[str] = ()) -> S:
+    """Validate `values`; an error names each wrong key, its value and the fix."""
+    try:
+        return section.model_validate(values)
+    except ValidationError as error:
+        lines = []
+        for fault in error.errors():
+            path = [part for part in fault["loc"] if not str(part).startswith("<")]  # <...> tags a union
+            key = ".".join(map(str, [*prefix, *path])) or "job"
+            if fault["type"] == "extra_forbidden":
+                text = f"unknown key. {suggest(path[-1], _keys(section, path[:-1]))}"
+            elif fault["type"] == "missing":
+                text = "this key is missing. Add it."
+            elif fault["type"] == "value_error":
+                text = f"{str(fault['ctx']['error']).rstrip('.')}.".replace("?.", "?")
+            elif fault["type"] == "model_type":
+                text = f"{fault['input']!r} is not valid. Write keys with their values, as in {{key: value}}."
+            else:
+                text = f"{fault['input']!r} is not valid. {fault['msg']}."
+            lines.append(f"{key}: {text}")
+        raise InputError(redact("\n".join(lines))) from None
+
+
+def _keys(annotation: Any, path: Sequence[int | str]) -> list[str]:
+    """The keys that are valid at `path`."""
+    if not (isinstance(annotation, type) and issubclass(annotation, BaseModel)):
+        return [key for inner in get_args(annotation) for key in _keys(inner, path)]
+    for i, part in enumerate(path):
+        if part in annotation.model_fields:
+            return _keys(annotation.model_fields[str(part)].annotation, path[i + 1 :])
+    return list(annotation.model_fields)
