@@ -1,0 +1,1 @@
+"""Dominance, indicators, picking, Parquet and plots. Nothing here needs torch."""
