@@ -1,0 +1,3 @@
+from paretosweep.cli import main
+
+main()

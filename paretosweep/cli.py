@@ -1,0 +1,280 @@
+"""The command line: parsing and printing only. Each command imports what it needs, so that --help is quick."""
+
+import sys
+from typing import Annotated, Any
+
+import typer
+from typer import Argument, Option
+
+from paretosweep.errors import InputError, ParetosweepError, redact
+
+app = typer.Typer(
+    help="Find the Pareto front of your own PyTorch model.",
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+)
+
+JobFile = Annotated[str, Argument(metavar="JOB", help="A job file.")]
+Sweep = Annotated[str, Argument(metavar="DIR", help="A sweep's folder or URI.")]
+Out = Annotated[
+    str | None, Option(metavar="DIR", help="A folder or URI for the results. [default: runs/NAME]")
+]
+Address = Annotated[str | None, Option(metavar="RAY", help="Join this Ray cluster: auto, or host:port.")]
+Changes = Annotated[
+    list[str] | None, Option("--set", metavar="KEY=VALUE", help="Replace a value of the job.")
+]
+Retry = Annotated[bool, Option("--retry-failed", help="Train the trials that failed earlier again.")]
+Json = Annotated[bool, Option("--json", help="Print JSON.")]
+All = Annotated[bool, Option("--all", help="Every trial, not only the front.")]
+Where = Annotated[list[str] | None, Option(metavar="BOUND", help='A bound on validation, as in "gap<=0.05".')]
+Best = Annotated[
+    str | None, Option(metavar="NAME", help="Be best at this; add :max or :min if that is unclear.")
+]
+Preference = Annotated[list[str] | None, Option(metavar="NAME=W,...", help="Weights for the front's axes.")]
+Number = Annotated[int | None, Option(metavar="N", help="Take this very trial.")]
+
+
+def _changes(texts: list[str] | None) -> dict[str, Any]:
+    from paretosweep.sweep.job import parse_assignments
+
+    return parse_assignments(texts or ())
+
+
+def _numbers(option: str, texts: list[str] | None) -> dict[str, float] | None:
+    pairs = [pair.rpartition("=") for text in texts or () for pair in text.split(",")]
+    try:
+        return {name.strip(): float(value) for name, _, value in pairs} or None
+    except ValueError:
+        raise InputError(
+            f"{option} {' '.join(texts or ())}: write names with numbers, as in error=1,gap=3."
+        ) from None
+
+
+def _chosen(
+    front: Any, trial: int | None, where: list[str] | None, best: str | None, weights: list[str] | None
+) -> Any:
+    if trial is None:
+        return front.pick(_numbers("--preference", weights), where=where or (), best=best)
+    if where or best or weights:
+        raise InputError("--trial names the model already. Leave out --where, --best and --preference.")
+    return front.trials.set_index("trial", drop=False).loc[front.record(trial).trial]
+
+
+@app.command()
+def run(
+    job: JobFile,
+    out: Out = None,
+    address: Address = None,
+    changes: Changes = None,
+    retry: Retry = False,
+    as_json: Json = False,
+) -> None:
+    """Run a sweep. The same command again goes on with it."""
+    from paretosweep import terminal
+    from paretosweep.sweep import api
+
+    with terminal.live_progress() as listener:
+        front = api.run(
+            job, out, address=address, set=_changes(changes), retry_failed=retry, listener=listener
+        )
+    terminal.show_front(front, as_json=as_json)
+
+
+@app.command()
+def check(job: JobFile, address: Address = None, changes: Changes = None, as_json: Json = False) -> None:
+    """Check a job with one training step and one evaluation."""
+    from paretosweep import terminal
+    from paretosweep.sweep import api
+
+    terminal.show_findings(api.check(job, set=_changes(changes), address=address), as_json)
+
+
+@app.command()
+def submit(
+    job: JobFile,
+    address: Annotated[str, Option(metavar="URL", help="The Ray Jobs API, as in http://HOST:8265.")],
+    out: Out = None,
+    changes: Changes = None,
+    detach: Annotated[bool, Option("--detach", help="Return at once, and do not follow the sweep.")] = False,
+) -> None:
+    """Send a sweep to a cluster through the Ray Jobs API."""
+    from paretosweep.sweep.api import default_out
+    from paretosweep.sweep.cluster.submission import Submission
+    from paretosweep.sweep.job import read_job
+
+    checked, base = read_job(job, _changes(changes))
+    submission = Submission(checked, base, address, out or default_out(checked.name))
+    print(submission.directions, flush=True)
+    if not detach:
+        for text in submission.follow():
+            print(text, end="", flush=True)
+        print(submission.directions)
+
+
+@app.command()
+def improve(
+    job: JobFile,
+    weights: Annotated[
+        str, Option("--from", metavar="WEIGHTS", help="Safetensors, a state dict, or DIR:TRIAL.")
+    ],
+    out: Out = None,
+    address: Address = None,
+    changes: Changes = None,
+    retry: Retry = False,
+    as_json: Json = False,
+) -> None:
+    """Fine-tune a model so that every objective gets better."""
+    from paretosweep import terminal
+    from paretosweep.sweep import api
+
+    with terminal.live_progress() as listener:
+        front = api.improve(
+            job, weights, out, address=address, set=_changes(changes), retry_failed=retry, listener=listener
+        )
+    terminal.show_front(front, as_json=as_json)
+
+
+@app.command()
+def show(sweep: Sweep, everything: All = False, as_json: Json = False) -> None:
+    """Show a running, stopped or finished sweep."""
+    from paretosweep import load, terminal
+
+    terminal.show_front(load(sweep), everything, as_json)
+
+
+@app.command()
+def pick(
+    sweep: Sweep,
+    where: Where = None,
+    best: Best = None,
+    preference: Preference = None,
+    trial: Number = None,
+    save: Annotated[str | None, Option(metavar="FILE", help="Write its weights as safetensors.")] = None,
+    register: Annotated[
+        str | None, Option(metavar="NAME", help="Put it into the MLflow model registry.")
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """Choose a model on validation: the knee, unless told otherwise."""
+    from paretosweep import load, terminal
+
+    front, notes = load(sweep), {}
+    row = _chosen(front, trial, where, best, preference)
+    if save:
+        front.save(row["trial"], save)
+        notes["saved"] = save
+    if register:
+        notes["registered"] = front.register(row["trial"], register)
+    terminal.show_pick(front, row, notes, as_json)
+
+
+@app.command()
+def predict(
+    sweep: Sweep,
+    table: Annotated[str, Argument(metavar="TABLE", help="Raw rows: CSV, TSV or Parquet.")],
+    out: Annotated[str, Option(metavar="FILE", help="Where the predictions go: .csv, .parquet or .json.")],
+    where: Where = None,
+    best: Best = None,
+    preference: Preference = None,
+    trial: Number = None,
+    changes: Annotated[
+        list[str] | None, Option("--read", metavar="KEY=VALUE", help="An option for reading TABLE.")
+    ] = None,
+) -> None:
+    """Score new rows with a model of the table problem, chosen as by pick."""
+    from pathlib import Path
+
+    from paretosweep import load
+    from paretosweep.front.export import encode
+    from paretosweep.sweep.storage import write_output
+
+    if Path(out).resolve() == Path(table).resolve():
+        raise InputError(f"--out: {out} is the table itself, which would be lost. Name another file.")
+    front = load(sweep)
+    number = int(_chosen(front, trial, where, best, preference)["trial"])
+    predictions = front.predict(table, number, **_changes(changes))
+    write_output(out, encode(predictions, out, {"name": front.name, "trial": number}))
+    print(f"Trial {number} scored {len(predictions):,} rows into {out}: {', '.join(predictions)}.")
+
+
+@app.command()
+def export(
+    sweep: Sweep,
+    file: Annotated[str, Argument(metavar="FILE", help="Ends in .parquet, .csv or .json.")],
+    everything: All = False,
+) -> None:
+    """Write the front, or all trials, to a file."""
+    from paretosweep import load
+
+    front = load(sweep)
+    front.export(file, all=everything)
+    print(f"Wrote {len(front.trials if everything else front.table)} rows to {file}.")
+
+
+@app.command()
+def compare(
+    sweeps: Annotated[
+        list[str], Argument(metavar="DIR...", help="Sweeps; the methods in each are compared too.")
+    ],
+    out: Annotated[
+        str, Option(metavar="FILE", help="Where the page with the overlaid fronts goes.")
+    ] = "comparison.html",
+    worst: Annotated[
+        list[str] | None, Option(metavar="NAME=V,...", help="The corner to score against.")
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """Overlay sweeps or methods, and score them against one corner."""
+    from paretosweep import terminal
+    from paretosweep.front.export import to_records
+    from paretosweep.sweep import comparison
+
+    result = comparison.compare(*sweeps, worst=_numbers("--worst", worst))
+    result.report(out)
+    if as_json:
+        return terminal.show_json({"worst": result.worst, "sweeps": to_records(result.table), "page": out})
+    terminal.show_table(
+        [column.replace("_", " ") for column in result.table], result.table.to_numpy().tolist()
+    )
+    print(*result.sentences, f"The overlaid fronts are in {out}.", sep="\n")
+
+
+@app.command()
+def sync(sweep: Sweep) -> None:
+    """Complete a sweep's MLflow runs and exports from its records."""
+    from paretosweep.sweep import api
+
+    print(f"{len(api.sync(sweep).trials)} trials are in MLflow and in the exports.")
+
+
+@app.command()
+def ui(
+    sweep: Annotated[
+        str | None, Argument(metavar="[DIR]", help="Open the store that this sweep went to.")
+    ] = None,
+    port: Annotated[int, Option(help="The port on 127.0.0.1.")] = 5000,
+) -> None:
+    """Open the MLflow UI, on loopback."""
+    from paretosweep.sweep.tracking.ui import serve
+
+    serve(sweep, port, lambda url: print(f"MLflow is at {url}", flush=True))
+
+
+def main() -> None:
+    command = typer.main.get_command(app)
+    invoke = command.invoke
+
+    def guarded(context: Any) -> Any:
+        try:
+            return invoke(context)
+        except ParetosweepError as error:
+            print(f"error: {redact(str(error))}", file=sys.stderr)
+            sys.exit(2 if isinstance(error, InputError) else 1)
+        except KeyboardInterrupt as interrupt:
+            print("Stopped. What had finished is stored; the same command again goes on.", file=sys.stderr)
+            sys.exit(128 + getattr(interrupt, "number", 2))
+
+    command.invoke = guarded  # type: ignore[method-assign,assignment]
+    command(prog_name="paretosweep")

@@ -1,0 +1,1 @@
+"""Sweeps: job → rays → Tune trials → durable records → front → Parquet, MLflow, report."""

@@ -1,0 +1,224 @@
+"""Adaptive placement: find the front's ends, then aim at its gaps. It keeps no state beyond the trials."""
+
+from typing import Any
+
+import numpy as np
+
+from paretosweep.front.bounds import Bound
+from paretosweep.front.indicators import non_dominated, spans
+from paretosweep.front.table import Axes
+from paretosweep.sweep import gaps
+from paretosweep.sweep.records import Findings, Trial, Values
+
+END_TURN, INNER_TURN = 0.5, 0.6  # shares of the steps after which a trial from scratch is aimed anew
+END_SHARE, INNER_SHARE, GAP_SHARE = 0.05, 0.5, 0.02  # `min_share`: keeps every objective in training
+STEP_BACK = 0.1
+FAR = 1e4  # in gradient lengths: a reference so low that its objective is always the worst
+AIMING = ("xwc-mgda", "smooth-chebyshev")  # the methods that land on a ray from any reference point
+
+
+class Placement:
+    """Plans the trials of one method and seed.
+
+    Losses are never compared in their own units: at first each is measured by the length of its
+    gradient, and later by its range on the front.
+    """
+
+    def __init__(self, findings: Findings, axes: Axes, bounds: list[Bound], warm_start: float) -> None:
+        self.objectives, self.axes, self.bounds, self.warm_start = (
+            findings.objectives,
+            axes,
+            bounds,
+            warm_start,
+        )
+        self.initial, self.scales = self._losses(findings.initial), self._losses(findings.scales)
+        self.names = list(dict.fromkeys([*self.objectives, *axes.names, *(bound.name for bound in bounds)]))
+        self._axis = [self.names.index(name) for name in axes.names]
+
+    def propose(self, trials: list[Trial], left: int) -> Trial:
+        """The next trial, given those that have finished or are running, and `left` more to come."""
+        m = len(self.objectives)
+        tried = {trial.placement.get("end") for trial in trials}
+        own = sum(trial.role != "tune" for trial in trials)
+        if own + left >= m > 1 and (untried := [name for name in self.objectives if name not in tried]):
+            return self._end(untried[0], milestones=[END_TURN])
+        if any(trial.usable for trial in trials) and any(trial.role != "end" for trial in trials):
+            if plan := self._gap(trials, left):
+                return plan
+            if sum(trial.usable for trial in trials) > 1:  # one point so far: push it outwards, in turn
+                return self._extension(trials, self.objectives[own % m])
+        ray = self._ray(1 / self.scales, self.initial)
+        return Trial(role="inner", options={"min_share": INNER_SHARE}, milestones=[INNER_TURN], **ray)
+
+    def turn(self, trial: Trial, trials: list[Trial], left: int) -> dict[str, Any]:
+        """Changes to the plan of a trial from scratch, now that it has reached its milestone."""
+        here = self._losses(trial.reached[-1])
+        if not np.isfinite(here).all():
+            return {}
+        if trial.role == "end":
+            return self._step_back(trial, here) if trial.method in AIMING else {}
+        if plan := self._gap([other for other in trials if other is not trial], left + 1, extend=False):
+            return {key: getattr(plan, key) for key in ("preference", "reference", "options", "placement")}
+        ray = self._ray(1 / self.scales, here) if trial.method in AIMING else {}
+        return ray | {
+            "placement": {"aim": {name: trial.reached[-1].get(name, np.nan) for name in self.names}}
+        }
+
+    def _losses(self, values: Values) -> np.ndarray:
+        return np.array([values.get(name, np.nan) for name in self.objectives])
+
+    def _ray(self, preference: np.ndarray, reference: np.ndarray) -> dict[str, Any]:
+        return {
+            "preference": dict(zip(self.objectives, (preference / preference.sum()).tolist(), strict=True)),
+            "reference": dict(zip(self.objectives, reference.tolist(), strict=True)),
+        }
+
+    def _end(self, name: str, **plan: Any) -> Trial:
+        own = np.array([name == other for other in self.objectives])
+        ray = self._ray(
+            np.where(own, 1, END_SHARE / len(own)) / self.scales, self.initial - FAR * own * self.scales
+        )
+        return Trial(role="end", options={"min_share": END_SHARE}, placement={"end": name}, **ray, **plan)
+
+    def _step_back(self, trial: Trial, tip: np.ndarray) -> dict[str, Any]:
+        """The very tip of a front gives up much for next to nothing, so an end settles a little inside it."""
+        back = STEP_BACK * (self.initial - tip) / self.scales
+        back = (back - back.mean()) * self.scales  # only the part that runs along the front
+        beyond = dict(zip(self.objectives, (-back).tolist(), strict=True))
+        if beyond[trial.placement["end"]] >= 0:
+            back, beyond = 0 * back, dict.fromkeys(beyond, 0.0)
+        return self._ray(1 / self.scales, tip + back) | {"placement": trial.placement | {"beyond": beyond}}
+
+    def _extension(self, trials: list[Trial], name: str) -> Trial:
+        """Go on from the best model for one objective, to the very tip."""
+        best = min((trial for trial in trials if trial.usable), key=lambda trial: trial.val[name])
+        return self._end(name, **self._warm([best.trial], [1.0]))
+
+    def _warm(self, parents: list[int], shares: list[float]) -> dict[str, Any]:
+        return (
+            {"parents": parents, "shares": shares, "length": self.warm_start}
+            if self.warm_start and parents
+            else {}
+        )
+
+    def _nodes(self, trials: list[Trial]) -> tuple[np.ndarray, np.ndarray]:
+        """Values by `names`, of the front and of where running trials will land; and trial numbers, or −1."""
+        rows, numbers = [], []
+        for trial in trials:
+            expected = trial.placement.get("aim") or (
+                trial.reached[-1] if trial.role == "end" and trial.reached else {}
+            )
+            if values := trial.val if trial.usable else expected if trial.status == "running" else {}:
+                rows.append([values.get(name, np.nan) for name in self.names])
+                numbers.append(trial.trial if trial.usable else -1)
+        values, real = np.array(rows).reshape(-1, len(self.names)), np.array(numbers) >= 0
+        keep = np.isfinite(values).all(axis=1)
+        keep[keep & real] = non_dominated(values[keep & real][:, self._axis] * self.axes.signs)
+        return values[keep], np.array(numbers, dtype=int)[keep]
+
+    def _gap(self, trials: list[Trial], left: int, extend: bool = True) -> Trial | None:
+        values, numbers = self._nodes(trials)
+        if len(values) < 2:
+            return None
+        span = spans(values)[self._axis]
+        points = values[:, self._axis] / span
+        if not len(edges := gaps.open_edges(points)):
+            return None
+        a, b = values[edges[:, 0]], values[edges[:, 1]]
+        low, high = self._within_bounds(a, b)
+        starts, ends = (
+            (a + low[:, None] * (b - a))[:, self._axis],
+            (a + high[:, None] * (b - a))[:, self._axis],
+        )
+        if self.bounds:  # judge gaps by the size of the region that counts
+            span = spans(np.vstack([starts[high > low], ends[high > low]]))
+        starts, ends = starts / span, ends / span
+
+        tried = [
+            trial.placement for trial in trials if trial.status != "running" and "span" in trial.placement
+        ]
+        aims = np.array([[plan["aim"].get(name, np.inf) for name in self.axes.names] for plan in tried])
+        sides = np.array([[plan["span"].get(name, np.inf) for name in self.axes.names] for plan in tried])
+        known = np.isfinite(aims).all(axis=-1) if tried else slice(None)
+        aims, sides = (array[known].reshape(-1, len(span)) / span for array in (aims, sides))
+        worths = gaps.worth(starts, ends) * gaps.discounts(starts, ends, aims, np.linalg.norm(sides, axis=1))
+        parts, spacing = gaps.allot(worths, left)
+        if extend and (name := self._short_end(trials, values, spacing)):
+            return self._extension(trials, name)
+
+        k = int(np.argmax(worths))
+        share = low[k] + (high[k] - low[k]) * (parts[k] // 2) / parts[k]
+        target, side, m = (
+            a[k] + share * (b[k] - a[k]),
+            (high[k] - low[k]) * (b[k] - a[k]),
+            len(self.objectives),
+        )
+        placement = {
+            key: dict(zip(self.names, row.tolist(), strict=True))
+            for key, row in (("aim", target), ("span", side))
+        }
+        if (numbers[edges[k]] >= 0).all():
+            parents, shares = numbers[edges[k]].tolist(), [1 - float(share), float(share)]
+        else:
+            parents, shares = _nearest(
+                points[numbers >= 0], numbers[numbers >= 0], target[self._axis] / spans(values)[self._axis]
+            )
+        ray = self._ray(_normal(target[:m], side[:m], values[:, :m]), target[:m])
+        return Trial(
+            role="gap",
+            options={"min_share": GAP_SHARE},
+            placement=placement,
+            **ray,
+            **self._warm(parents, shares),
+        )
+
+    def _within_bounds(self, a: np.ndarray, b: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The part of each edge, from 0 to 1, that meets the bounds. If none does, the nearest edge, whole."""
+        low, high, outside = np.zeros(len(a)), np.ones(len(a)), np.zeros(len(a))
+        for bound in self.bounds:
+            first, last = (bound.excess(end[:, self.names.index(bound.name)]) for end in (a, b))
+            crossing = np.divide(first, first - last, out=np.zeros(len(a)), where=first != last)
+            low = np.where(first > 0, np.maximum(low, np.where(last > 0, 1, crossing)), low)
+            high = np.where(last > 0, np.minimum(high, np.where(first > 0, 0, crossing)), high)
+            outside += np.minimum(first, last).clip(0) / spans(np.append(first, last)[:, None])
+        if (high > low).any():
+            return low, np.maximum(low, high)
+        return np.zeros(len(a)), (outside == outside.min()).astype(float)
+
+    def _short_end(self, trials: list[Trial], values: np.ndarray, spacing: float) -> str | None:
+        """An objective whose end stepped back by more than the gaps that will remain."""
+        ends = [trial for trial in trials if trial.role == "end"]
+        extended = {trial.placement["end"] for trial in ends if not trial.milestones}
+        span = spans(values[:, : len(self.objectives)])
+        excess = {
+            t.trial: sum(max(b.excess(t.val[b.name]), 0) for b in self.bounds) for t in ends if t.usable
+        }
+        for trial in ends:
+            wanted = excess.get(trial.trial) == min(excess.values(), default=0)  # as near the bounds as any
+            if wanted and "beyond" in trial.placement and trial.placement["end"] not in extended:
+                if np.linalg.norm(self._losses(trial.placement["beyond"]) / span) > spacing:
+                    return trial.placement["end"]
+        return None
+
+
+def _nearest(points: np.ndarray, numbers: np.ndarray, target: np.ndarray) -> tuple[list[int], list[float]]:
+    """The finished trial nearest to `target`, and the nearest on its far side, with their shares of it."""
+    if not len(points):
+        return [], []
+    offsets = points - target
+    distance = np.linalg.norm(offsets, axis=1) + 1e-12
+    first = int(distance.argmin())
+    if not (across := offsets @ offsets[first] < 0).any():
+        return [int(numbers[first])], [1.0]
+    second = int(np.where(across, distance, np.inf).argmin())
+    share = float(distance[first] / (distance[first] + distance[second]))
+    return numbers[[first, second]].tolist(), [1 - share, share]
+
+
+def _normal(target: np.ndarray, side: np.ndarray, front: np.ndarray) -> np.ndarray:
+    """A positive preference at right angles to the gap, which weighs most what is best at `target`."""
+    preference = 1 / (target - front.min(axis=0) + 0.1 * spans(front))
+    up, down = preference @ side.clip(0), -preference @ side.clip(None, 0)
+    if up > 0 and down > 0:
+        preference *= np.sqrt(np.clip(down / up, 1e-2, 1e2)) ** np.sign(side)
+    return preference

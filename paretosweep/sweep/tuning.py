@@ -1,0 +1,178 @@
+"""The search over settings, with Optuna. The study is rebuilt from the trials for every question."""
+
+import json
+import math
+import tempfile
+import warnings
+from pathlib import Path
+from typing import Any
+
+import optuna
+from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution, IntDistribution
+from optuna.trial import FrozenTrial, TrialState, create_trial
+
+from paretosweep.methods.ray import Ray
+from paretosweep.sweep.job import Job, Range, flatten
+from paretosweep.sweep.rays import missing_rays
+from paretosweep.sweep.records import Trial, Values
+
+RUNGS = [0.2, 0.5]  # shares of the first ray's steps at which a setting may be pruned
+optuna.logging.set_verbosity(optuna.logging.WARNING)
+
+
+class Search:
+    """Scores each setting on the same rays, one after another, by the mean of one scalar per ray."""
+
+    def __init__(self, job: Job, rays: list[Ray], options: dict[str, Any] | None = None) -> None:
+        assert job.tune is not None
+        self.job, self.tune, self.rays, self.options = job, job.tune, rays, options or {}
+        self.own = flatten(job.model_dump())
+        self.space = {key: self._distribution(key, values) for key, values in self.tune.space.items()}
+        sizes = [len(values) if isinstance(values, list) else math.inf for values in self.tune.space.values()]
+        self.count = int(min(self.tune.trials, math.prod(sizes)))
+
+    def _distribution(self, key: str, values: list[Any] | Range) -> BaseDistribution:
+        if isinstance(values, list):
+            return CategoricalDistribution([_choice(value) for value in values])
+        if (
+            isinstance(values.low, int)
+            and isinstance(values.high, int)
+            and not isinstance(self.own.get(key), float)
+        ):
+            return IntDistribution(values.low, values.high, log=values.log)
+        return FloatDistribution(values.low, values.high, log=values.log)
+
+    def _scalar(self, ray: Ray, values: Values) -> float:
+        # Adaptive placement has no rays of its own yet, and a Chebyshev value from the untrained model
+        # would be ruled by any objective that starts at its best, as a fairness gap does.
+        value = ray.chebyshev(values)
+        return sum(ray.gaps(values)) if self.job.adaptive and value < math.inf else value
+
+    def _settings(self, trials: list[Trial]) -> dict[int, list[Trial]]:
+        settings: dict[int, list[Trial]] = {}
+        for trial in sorted(trials, key=lambda trial: trial.trial):
+            if trial.role == "tune" and trial.setting is not None:
+                settings.setdefault(trial.setting, []).append(trial)
+        return dict(sorted(settings.items()))
+
+    def _frozen(self, number: int, group: list[Trial]) -> FrozenTrial:
+        first = group[0]
+        seen = [*first.reached, first.val] if first.usable else first.reached
+        steps = {step: self._scalar(first.ray, values) for step, values in enumerate(seen)}
+        state, value = TrialState.RUNNING, None
+        if any(trial.status == "failed" or trial.pruned for trial in group):
+            state = (
+                TrialState.PRUNED
+            )  # unlike a failed one, a pruned setting teaches the sampler to keep away
+        elif len(group) >= len(self.rays) and all(trial.usable for trial in group):
+            state, value = TrialState.COMPLETE, sum(self._scalar(t.ray, t.val) for t in group) / len(group)
+        return create_trial(
+            state=state,
+            value=value,
+            params={key: _choice(value) for key, value in first.changes.items()},
+            distributions=self.space,
+            intermediate_values=steps,
+            user_attrs={"setting": number, "trials": [trial.trial for trial in group]},
+        )
+
+    def study(self, trials: list[Trial], seed: int = 0, storage: Any = None) -> optuna.Study:
+        with warnings.catch_warnings(action="ignore"):
+            sampler = optuna.samplers.TPESampler(seed=seed, n_startup_trials=6, constant_liar=True)
+        study = optuna.create_study(study_name=self.job.name, sampler=sampler, storage=storage)
+        study.add_trials(self._frozen(number, group) for number, group in self._settings(trials).items())
+        return study
+
+    def left(self, trials: list[Trial]) -> int:
+        """How many trials may yet start, if no more are pruned."""
+        settings = self._settings(trials)
+        alive = [
+            group for group in settings.values() if not any(t.status == "failed" or t.pruned for t in group)
+        ]
+        unstarted = max(self.count - len(settings), 0)
+        return unstarted * len(self.rays) + sum(len(self.rays) - len(group) for group in alive)
+
+    def propose(self, trials: list[Trial]) -> Trial | None:
+        settings = self._settings(trials)
+        for number, group in settings.items():
+            if len(group) < len(self.rays) and group[0].usable and all(t.status != "failed" for t in group):
+                ray = missing_rays(self.rays, group, listed=True)[0]
+                return self._plan(number, group[0].changes, ray, [])
+        if len(settings) >= self.count:
+            return None
+        number = min(set(range(len(settings) + 1)) - settings.keys())
+        taken = [group[0].changes for group in settings.values()]
+        study = self.study(trials, seed=(self.job.train.seed * 1009 + number) % 2**32)
+        if number == 0:  # begin with the job's own values, where the space holds them
+            study.enqueue_trial({key: self.own[key] for key in self.space if self._holds(key)})
+        for attempt in range(1000):  # the sampler may repeat itself among few choices
+            if attempt == 3:
+                study.sampler = optuna.samplers.RandomSampler(seed=number)
+            params = study.ask(self.space).params
+            changes = {key: self._value(key, params[key]) for key in self.space}
+            if changes not in taken:
+                break
+        return self._plan(number, changes, self.rays[0], RUNGS if self.tune.prune else [])
+
+    def _holds(self, key: str) -> bool:
+        values, own = self.tune.space[key], self.own.get(key)
+        if isinstance(values, list):
+            return key in self.own and own in values and own == _choice(own)
+        return isinstance(own, int | float) and values.low <= own <= values.high
+
+    def _value(self, key: str, param: Any) -> Any:
+        values = self.tune.space[key]
+        return (
+            next(value for value in values if _choice(value) == param) if isinstance(values, list) else param
+        )
+
+    def _plan(self, number: int, changes: dict[str, Any], ray: Ray, milestones: list[float]) -> Trial:
+        plan = {
+            "setting": number,
+            "changes": changes,
+            "milestones": list(milestones),
+            "options": self.options,
+        }
+        return Trial(role="tune", preference=ray.preference, reference=ray.reference, **plan)  # type: ignore[arg-type]
+
+    def should_prune(self, trial: Trial, trials: list[Trial]) -> bool:
+        """Whether the setting lags behind the better half of those that went all the way."""
+        study = self.study(trials)
+        current = next(other for other in study.trials if other.user_attrs["setting"] == trial.setting)
+        diverged = not math.isfinite(self._scalar(trial.ray, trial.reached[-1]))
+        return diverged or bool(optuna.pruners.MedianPruner(n_startup_trials=1).prune(study, current))
+
+    def best(self, trials: list[Trial]) -> tuple[int, dict[str, Any]] | None:
+        """The number and the values of the best setting."""
+        if not (complete := self.study(trials).get_trials(states=[TrialState.COMPLETE])):
+            return None
+        number = min(complete, key=lambda trial: trial.values[0]).user_attrs["setting"]
+        return number, self._settings(trials)[number][0].changes
+
+    def export(self, trials: list[Trial]) -> tuple[bytes, dict[str, Any]]:
+        """The study as an SQLite file, and its summary: settings, the best of them, and importances."""
+        with tempfile.TemporaryDirectory() as folder:
+            storage = optuna.storages.RDBStorage(f"sqlite:///{folder}/optuna.db")
+            self.study(trials, storage=storage)
+            storage.engine.dispose()
+            database = Path(folder, "optuna.db").read_bytes()
+        study = self.study(trials)
+        # Importances come from the first rung, which the poor settings reach too.
+        early, importances = optuna.create_study(), {}
+        for trial in study.trials:
+            if math.isfinite(value := trial.intermediate_values.get(0, math.inf)):
+                early.add_trial(create_trial(params=trial.params, distributions=self.space, value=value))
+        if len({trial.value for trial in early.trials}) > 1:
+            with warnings.catch_warnings(action="ignore"):
+                importances = optuna.importance.get_param_importances(early)
+        settings = [
+            {"setting": t.user_attrs["setting"], "state": t.state.name.lower(), "score": t.value, **t.params}
+            for t in study.trials
+        ]
+        number, values = self.best(trials) or (None, {})
+        summary = {"best_setting": number, "best": values, "settings": settings}
+        return database, summary | {"importances": {key: float(value) for key, value in importances.items()}}
+
+
+def _choice(value: Any) -> Any:
+    """Optuna stores plain values only."""
+    return json.dumps(value) if isinstance(value, list | dict) else value

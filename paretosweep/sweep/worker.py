@@ -1,0 +1,176 @@
+"""What happens inside a trial, in slices between which the driver is told. It needs no Ray."""
+
+import gc
+import hashlib
+import itertools
+import json
+import os
+import socket
+import time
+from typing import Any
+
+import numpy as np
+import torch
+
+from paretosweep.sweep.inspection import options_for
+from paretosweep.sweep.messages import Assignment, Report
+from paretosweep.sweep.workshop import Workshop, describe
+from paretosweep.training import weights
+from paretosweep.training.evaluation import bootstrap
+from paretosweep.training.loop import Trainer, method_options, seed_everything
+
+BLEND_TOLERANCE = 0.25  # how far back towards the untrained model a blend may lie, and still be used
+_baseline_resamples: dict[tuple[str, str], np.ndarray] = {}
+
+
+def prepare_process(cpus: float, gpus: float) -> str:
+    """Keep to the trial's share of the machine, and return its device."""
+    torch.set_num_threads(max(int(cpus), 1))
+    return "cuda" if gpus and torch.cuda.is_available() else "cpu"
+
+
+class Worker:
+    """Runs one trial. Each call of `advance` trains until there is something to report."""
+
+    def __init__(self, assignment: Assignment) -> None:
+        self.assignment, self.trial = assignment, assignment.trial
+        self.job = assignment.job.changed(self.trial.changes)
+        self.trainer: Trainer = None  # type: ignore[assignment]
+        self.poisoned = False  # after an error on the device, this process cannot use it again
+
+    def advance(self, changes: dict[str, Any]) -> Report:
+        """`changes` is the planner's answer to the last milestone."""
+        began = time.monotonic()
+        try:
+            if self.trainer is None:
+                self._begin()
+            report = self._slice(changes)
+        except (Exception, SystemExit) as error:
+            self.poisoned = isinstance(error, torch.AcceleratorError)
+            self.trial.status, (self.trial.error, self.trial.traceback) = "failed", describe(error)
+            report = Report("done", self.trial)
+        self.trial.seconds += time.monotonic() - began
+        if self.trainer is not None:
+            self.trial.steps, self.trial.curve = self.trainer.step, self.trainer.curve
+        if report.kind == "checkpoint":
+            plan = json.dumps(vars(self.trial))
+            report.weights = weights.pack({"plan": plan, "trainer": self.trainer.state_dict()})
+        elif report.kind == "done":
+            self.trainer = None  # type: ignore[assignment]
+            if self.trial.device.count("cuda"):
+                gc.collect()
+                torch.cuda.empty_cache()
+        return report
+
+    def _begin(self) -> None:
+        given, trial, job = self.assignment, self.trial, self.job
+        device = prepare_process(job.resources.cpus, given.gpus)
+        problem = Workshop(given.source, given.token).problem(job)
+        settings = job.train.model_copy(update={"seed": trial.seed})
+        self.trainer = trainer = Trainer(problem, settings, device, trial.length)
+        if given.baseline is not None:
+            weights.restore(trainer.model, weights.from_bytes(given.baseline))
+            self._resample_baseline()
+            trial.start = "baseline"
+        if given.checkpoint is not None:
+            state = weights.unpack(given.checkpoint)
+            trainer.load_state_dict(state["trainer"])
+            vars(trial).update(json.loads(state["plan"]), resumed_from=trainer.step)
+        else:
+            if given.parents:
+                self._warm_start()
+            self._aim()
+        gpus = os.environ.get("CUDA_VISIBLE_DEVICES", "") if given.gpus else ""
+        trial.device = f"{socket.gethostname()} {device}" + (f" gpu {gpus}" if gpus else "")
+        given.checkpoint, given.baseline, given.parents = None, None, []
+
+    def _aim(self) -> None:
+        method = self.trial.method
+        planned = {key: value for key, value in self.trial.options.items() if key in method_options(method)}
+        self.trainer.aim(self.trial.ray, method, planned | options_for(self.job, method))
+
+    def _warm_start(self) -> None:
+        """Start from the blend of the parents, or from the better of them if the blend is bad."""
+        trainer, trial, ray = self.trainer, self.trial, self.trial.ray
+        states = [weights.from_bytes(data) for _, data in self.assignment.parents]
+        values = [ray.chebyshev(val) for val, _ in self.assignment.parents]
+        trainer.order_seed = trial.seed + 7919 * trial.trial  # not the batches that the parents began with
+        seed_everything(trainer.order_seed % 2**32)
+        if len(states) > 1:
+            weights.restore(trainer.model, weights.blend(states, trial.shares))
+            self._recalibrate()
+            untrained = max(np.abs(ray.gaps(self.assignment.initial)))
+            if (
+                ray.chebyshev(trainer.evaluate("val", with_metrics=False))
+                <= min(values) + BLEND_TOLERANCE * untrained
+            ):
+                trial.start = "blend"
+                return
+        best = int(np.argmin(values))
+        weights.restore(trainer.model, states[best])
+        trial.start, trial.parents, trial.shares = "parent", [trial.parents[best]], [1.0]
+
+    @torch.no_grad()
+    def _recalibrate(self) -> None:
+        """A mean of BatchNorm statistics does not fit the mean of the weights, so measure them again."""
+        trainer = self.trainer
+        if any(getattr(module, "track_running_stats", False) for module in trainer.model.modules()):
+            batches = trainer.splits["train"].forever(trainer.settings.batch_size, trainer.order_seed, 0)
+            for batch in itertools.islice(batches, 20):
+                trainer.losses(batch)
+
+    def _slice(self, changes: dict[str, Any]) -> Report:
+        trainer, trial = self.trainer, self.trial
+        vars(trial).update(changes)
+        if trial.pruned:
+            trial.status, trial.val = "finished", trial.reached[-1]
+            return Report("done", trial)
+        if "preference" in changes:
+            self._aim()
+        ahead = trial.milestones[len(trial.reached) :]
+        until = max(int(ahead[0] * trainer.steps), trainer.step) if ahead else None
+        limits = self.job.limits
+        trainer.run(until, min(limits.checkpoint_seconds, limits.silent_seconds / 4))
+        if ahead and (trainer.step == until or trainer.done):
+            trial.reached.append(trainer.evaluate("val"))
+            return Report("milestone", trial)
+        return self._finish() if trainer.done else Report("checkpoint", trial)
+
+    def _finish(self) -> Report:
+        trainer, trial = self.trainer, self.trial
+        result = trainer.finish()
+        trial.train, trial.val, trial.test, trial.best_step = (
+            result.train,
+            result.val,
+            result.test,
+            result.best_step,
+        )
+        if trial.start == "baseline":
+            for split, before in self._resample_baseline().items():
+                low, high = np.nanpercentile(self._resample(split) - before, [2.5, 97.5], axis=0).tolist()
+                trial.intervals[split] = {
+                    n: [a, b] for n, a, b in zip(trial.preference, low, high, strict=True)
+                }
+        predictor = trainer.problem.predictor
+        metadata = {"predictor": json.dumps(predictor)} if predictor else None
+        report = Report("done", trial, weights.to_bytes(weights.snapshot(result.model), metadata))
+        if frozen := weights.snapshot(result.model, frozen=True):
+            data = weights.to_bytes(frozen)
+            trial.frozen = hashlib.sha256(data).hexdigest()[:16]
+            report.frozen = None if trial.frozen in self.assignment.frozen else data
+        trial.status = "finished"
+        return report
+
+    def _resample(self, split: str) -> np.ndarray:
+        return np.array(
+            bootstrap(self.trainer.problem, self.trainer.gathered(split), list(self.trial.preference))
+        )
+
+    def _resample_baseline(self) -> dict[str, np.ndarray]:
+        """The baseline's objectives on each resample. The first call must find it loaded in the model."""
+        splits = [name for name, split in self.trainer.splits.items() if name != "train" and split.has_data]
+        key = json.dumps([self.assignment.token, list(self.trial.preference)])
+        for split in splits:
+            if (key, split) not in _baseline_resamples:
+                _baseline_resamples[key, split] = self._resample(split)
+        return {split: _baseline_resamples[key, split] for split in splits}
