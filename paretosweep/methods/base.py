@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import torch
@@ -71,9 +71,11 @@ class Method(Stateful):
         self.distributed = (
             dist.is_available() and dist.is_initialized() if distributed is None else distributed
         )
-        self.names = [name for name, r in Ray.of(preference, reference).preference.items() if r]
+        self.ray = Ray.of(preference, reference)
+        self.names = [name for name, r in self.ray.preference.items() if r]
         self._index = {name: i for i, name in enumerate(self.names)}
-        self.aim(preference, reference)
+        r = np.array([self.ray.preference[name] for name in self.names])
+        self.r, self.b = r / r.sum(), np.array([self.ray.reference[name] for name in self.names])
         self.step = 0
         self._alpha = np.full(len(self.names), 1 / len(self.names))
         self.weights = self.r.copy()
@@ -85,11 +87,10 @@ class Method(Stateful):
         # A compiled backward pass that reuses its saved buffers could run only once per forward pass.
         torch._functorch.config.donated_buffer = False
 
-    def aim(self, preference: Mapping[str, float], reference: Mapping[str, float] | None = None) -> None:
-        """Turn to another ray over the same objectives."""
-        self.ray = Ray.of(preference, reference)
-        r = np.array([self.ray.preference[name] for name in self.names])
-        self.r, self.b = r / r.sum(), np.array([self.ray.reference[name] for name in self.names])
+    def take_over(self, earlier: Self) -> None:
+        """Go on from where the same method, on another ray over the same objectives, has got to."""
+        self.load_state_dict(earlier.state_dict())
+        self.weights = self.r.copy()
 
     @property
     def alpha(self) -> dict[str, float]:

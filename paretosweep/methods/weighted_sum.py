@@ -10,7 +10,3 @@ class WeightedSum(Method):
 
     def needs_gram(self) -> bool:
         return False
-
-    def aim(self, preference: Mapping[str, float], reference: Mapping[str, float] | None = None) -> None:
-        super().aim(preference, reference)
-        self.weights, self._seeds = self.r, {}

@@ -1,7 +1,7 @@
 """XWC-MGDA (Momma, Dong and Liu, ICML 2022), with damping that follows the noise."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 import numpy as np
 from torch.optim import Optimizer
@@ -82,6 +82,11 @@ class XWCMGDA(Method):
         if self.steer and self.damping is not False:
             self._look()
             self._damper.tracker.observe(np.array([float(losses.get(name, np.nan)) for name in self.names]))
+
+    def take_over(self, earlier: Self) -> None:
+        super().take_over(earlier)
+        anchor = earlier._damper.anchor * earlier.r / self.r  # the same mix of gradients, under the new r
+        self._damper.anchor, self.weights = anchor / anchor.sum(), earlier.weights
 
     def needs_gram(self) -> bool:
         if len(self.names) == 1:

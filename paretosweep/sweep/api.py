@@ -4,7 +4,6 @@ import contextlib
 import hashlib
 import os
 import re
-import shutil
 import sys
 import time
 import uuid
@@ -12,15 +11,17 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
-from paretosweep.errors import InputError, SweepError, redact
+from paretosweep.errors import SweepError, redact
 from paretosweep.sweep import continuation
+from paretosweep.sweep.cluster import cluster_address
 from paretosweep.sweep.interrupts import Interrupts
 from paretosweep.sweep.job import Job, JobLike, read_job, to_yaml
 from paretosweep.sweep.mirror import Mirror
+from paretosweep.sweep.precheck import Precheck
 from paretosweep.sweep.records import Findings, Header, Records
 from paretosweep.sweep.results import Front, load
 from paretosweep.sweep.session import Progress, Session
-from paretosweep.sweep.source import Source, scratch_folder
+from paretosweep.sweep.source import Source
 
 Location = str | os.PathLike[str]
 Listener = Callable[[Progress | str], None]  # hears progress, and what the sweep is doing meanwhile
@@ -39,25 +40,8 @@ def check(job: JobLike, *, set: Mapping[str, Any] | None = None, address: str | 
 
         with Cluster(checked, token, address) as cluster:
             return cluster.inspect(source, None, lambda _: None)
-
-    import torch
-
-    from paretosweep.sweep import inspection, workshop
-
-    wanted, gpus = checked.resources.gpus, torch.cuda.device_count()
-    if wanted != "auto" and wanted > gpus and not checked.resources.wait:
-        advice = "Use gpus: auto, or check on the cluster with --address."
-        raise InputError(
-            f"resources.gpus: a trial asks for {wanted:g}, but this machine has {gpus}. {advice}"
-        )
-    try:
-        with contextlib.chdir("."):
-            return inspection.checked(
-                checked, workshop.Workshop(source, token), "cuda" if wanted and gpus else "cpu"
-            )
-    finally:
-        workshop.release()
-        shutil.rmtree(scratch_folder(token), ignore_errors=True)
+    with Precheck(checked, source, token, None) as precheck:
+        return precheck.findings()
 
 
 def run(
@@ -120,12 +104,17 @@ def _sweep(
     with Interrupts() as interrupts, records.folder.lock(), Mirror(job, records) as mirror:
         earlier = continuation.earlier_sweep(records, job, source, digest)
         try:
-            tell("Starting Ray" if address is None else "Joining Ray")
-            from paretosweep.sweep.cluster.nodes import Cluster
+            with contextlib.ExitStack() as stack:
+                address = cluster_address(address)
+                precheck = None if address else stack.enter_context(Precheck(job, source, token, baseline))
+                tell("Joining Ray" if address else "Starting Ray and checking the job")
+                from paretosweep.sweep.cluster.nodes import Cluster
+                from paretosweep.sweep.cluster.trials import fit
 
-            with Cluster(job, token, address) as cluster:
+                cluster = stack.enter_context(Cluster(job, token, address))
                 interrupts.install()  # Ray has put in a handler of its own
-                findings = cluster.inspect(source, baseline, tell)
+                cluster.require_room(tell)
+                findings = precheck.findings() if precheck else cluster.inspect(source, baseline, tell)
                 header = _open(records, earlier, job, source, findings, digest, retry_failed)
                 if baseline is not None:
                     records.folder.write("weights/baseline.safetensors", baseline)
@@ -133,7 +122,8 @@ def _sweep(
                 session.on_record = mirror.add
                 mirror.begin()
                 with interrupts.deferred():
-                    cluster.fit(session, interrupts.check, tell)
+                    if session.left:
+                        fit(cluster, session, interrupts.check, tell)
             if not any(trial.usable for trial in session.done):
                 raise (
                     session.all_failed()

@@ -76,3 +76,11 @@ def data_differences(before: dict[str, Any], now: dict[str, Any]) -> list[str]:
         ):
             lines.append(f"{split} data: its values have changed")
     return lines
+
+
+def require_same_data(first: dict[str, Any], second: dict[str, Any], between: str) -> None:
+    if lines := data_differences(first, second):
+        raise InputError(
+            f"The problem's data differs between {between}: {lines[0]}. Give every node the same files, "
+            "and seed each random generator that the factory makes."
+        )

@@ -76,11 +76,11 @@ def _inspect(job: Job, workshop: Workshop, device: str, baseline: bytes | None) 
     require_names(job, findings)
     for method in job.method:
         trainer.aim(Ray.of(dict.fromkeys(objectives, 1)), method, options_for(job, method))
-    trainer.eval_every = trainer.steps = 3
-    trainer.run(until=1)
     for key, values in job.tune.space.items() if job.tune else ():
         for value in values if isinstance(values, list) else (values.low, values.high):
             _try_setting(job.changed({key: value}), key, workshop, trainer)
+    trainer.eval_every = trainer.steps = 3
+    trainer.run(until=1)
     return findings
 
 
@@ -162,6 +162,7 @@ def fingerprint(trainer: Trainer) -> dict[str, Any]:
             seed_everything(0)
             tensors = [tensor for tensor in leaves(next(split.in_order(256))[1]) if tensor.numel() > 1]
         prints[name] = {"rows": split.rows, "tensors": [_project(tensor) for tensor in tensors]}
+    seed_everything(trainer.settings.seed)
     return prints
 
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from paretosweep.sweep.job import Job
-from paretosweep.sweep.records import Trial, Values
+from paretosweep.sweep.records import Findings, Trial, Values
 from paretosweep.sweep.source import Source
 
 
@@ -15,7 +15,7 @@ class Assignment:
     token: str  # names this run of the sweep
     gpus: float
     trial: Trial
-    initial: Values
+    findings: Findings
     frozen: set[str]  # the digests of the frozen parameters that the driver has already
     parents: list[tuple[Values, bytes]]  # validation values and weights
     checkpoint: bytes | None

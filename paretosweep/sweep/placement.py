@@ -10,8 +10,11 @@ from paretosweep.front.table import Axes
 from paretosweep.sweep import gaps
 from paretosweep.sweep.records import Findings, Trial, Values
 
-END_TURN, INNER_TURN = 0.5, 0.6  # shares of the steps after which a trial from scratch is aimed anew
-END_SHARE, INNER_SHARE, GAP_SHARE = 0.05, 0.5, 0.02  # `min_share`: keeps every objective in training
+# Trials from scratch all begin along the same balanced ray, on the same batches. That common start
+# is what lets the weights of two of them be averaged. At these shares of their steps they turn:
+OUTWARDS, INWARDS = 0.25, 0.6  # an end, towards its tip and then a little back
+INNER_TURN = 0.65  # any other, into the widest gap between the tips
+END_SHARE, INNER_SHARE, GAP_SHARE = 0.15, 0.5, 0.02  # `min_share`: keeps every objective in training
 STEP_BACK = 0.1
 FAR = 1e4  # in gradient lengths: a reference so low that its objective is always the worst
 AIMING = ("xwc-mgda", "smooth-chebyshev")  # the methods that land on a ray from any reference point
@@ -41,23 +44,27 @@ class Placement:
         tried = {trial.placement.get("end") for trial in trials}
         own = sum(trial.role != "tune" for trial in trials)
         if own + left >= m > 1 and (untried := [name for name in self.objectives if name not in tried]):
-            return self._end(untried[0], milestones=[END_TURN])
-        if any(trial.usable for trial in trials) and any(trial.role != "end" for trial in trials):
+            return self._balanced(role="end", placement={"end": untried[0]}, milestones=[OUTWARDS, INWARDS])
+        if any(trial.usable for trial in trials):
             if plan := self._gap(trials, left):
                 return plan
             if sum(trial.usable for trial in trials) > 1:  # one point so far: push it outwards, in turn
                 return self._extension(trials, self.objectives[own % m])
-        ray = self._ray(1 / self.scales, self.initial)
-        return Trial(role="inner", options={"min_share": INNER_SHARE}, milestones=[INNER_TURN], **ray)
+        return self._balanced(role="inner", milestones=[INNER_TURN])
 
     def turn(self, trial: Trial, trials: list[Trial], left: int) -> dict[str, Any]:
         """Changes to the plan of a trial from scratch, now that it has reached its milestone."""
         here = self._losses(trial.reached[-1])
         if not np.isfinite(here).all():
             return {}
+        if trial.role == "end" and len(trial.reached) == 1:
+            return self._outwards(trial.placement["end"])
         if trial.role == "end":
             return self._step_back(trial, here) if trial.method in AIMING else {}
-        if plan := self._gap([other for other in trials if other is not trial], left + 1, extend=False):
+        left += sum(
+            other.status == "running" and other.role == "inner" and not other.placement for other in trials
+        )
+        if plan := self._gap([other for other in trials if other is not trial], max(left, 1), extend=False):
             return {key: getattr(plan, key) for key in ("preference", "reference", "options", "placement")}
         ray = self._ray(1 / self.scales, here) if trial.method in AIMING else {}
         return ray | {
@@ -73,26 +80,25 @@ class Placement:
             "reference": dict(zip(self.objectives, reference.tolist(), strict=True)),
         }
 
-    def _end(self, name: str, **plan: Any) -> Trial:
+    def _balanced(self, **plan: Any) -> Trial:
+        return Trial(options={"min_share": INNER_SHARE}, **self._ray(1 / self.scales, self.initial), **plan)
+
+    def _outwards(self, name: str) -> dict[str, Any]:
         own = np.array([name == other for other in self.objectives])
-        ray = self._ray(
-            np.where(own, 1, END_SHARE / len(own)) / self.scales, self.initial - FAR * own * self.scales
-        )
-        return Trial(role="end", options={"min_share": END_SHARE}, placement={"end": name}, **ray, **plan)
+        preference = np.where(own, 1, END_SHARE / len(own)) / self.scales
+        return self._ray(preference, self.initial - FAR * own * self.scales) | {"options": {"min_share": END_SHARE}}
 
     def _step_back(self, trial: Trial, tip: np.ndarray) -> dict[str, Any]:
         """The very tip of a front gives up much for next to nothing, so an end settles a little inside it."""
         back = STEP_BACK * (self.initial - tip) / self.scales
-        back = (back - back.mean()) * self.scales  # only the part that runs along the front
-        beyond = dict(zip(self.objectives, (-back).tolist(), strict=True))
-        if beyond[trial.placement["end"]] >= 0:
-            back, beyond = 0 * back, dict.fromkeys(beyond, 0.0)
-        return self._ray(1 / self.scales, tip + back) | {"placement": trial.placement | {"beyond": beyond}}
+        back -= back.mean()  # only the part that runs along the front
+        outwards = back[self.objectives.index(trial.placement["end"])] < 0
+        return self._ray(1 / self.scales, tip if outwards else tip + back * self.scales)
 
     def _extension(self, trials: list[Trial], name: str) -> Trial:
         """Go on from the best model for one objective, to the very tip."""
         best = min((trial for trial in trials if trial.usable), key=lambda trial: trial.val[name])
-        return self._end(name, **self._warm([best.trial], [1.0]))
+        return Trial(role="end", placement={"end": name}, **self._outwards(name), **self._warm([best.trial], [1.0]))
 
     def _warm(self, parents: list[int], shares: list[float]) -> dict[str, Any]:
         return (
@@ -106,7 +112,7 @@ class Placement:
         rows, numbers = [], []
         for trial in trials:
             expected = trial.placement.get("aim") or (
-                trial.reached[-1] if trial.role == "end" and trial.reached else {}
+                trial.reached[-1] if trial.role == "end" and len(trial.reached) > 1 else {}
             )
             if values := trial.val if trial.usable else expected if trial.status == "running" else {}:
                 rows.append([values.get(name, np.nan) for name in self.names])
@@ -186,18 +192,18 @@ class Placement:
         return np.zeros(len(a)), (outside == outside.min()).astype(float)
 
     def _short_end(self, trials: list[Trial], values: np.ndarray, spacing: float) -> str | None:
-        """An objective whose end stepped back by more than the gaps that will remain."""
+        """An objective whose end, before it stepped back, lay further out than the remaining gaps are wide."""
         ends = [trial for trial in trials if trial.role == "end"]
         extended = {trial.placement["end"] for trial in ends if not trial.milestones}
-        span = spans(values[:, : len(self.objectives)])
-        excess = {
-            t.trial: sum(max(b.excess(t.val[b.name]), 0) for b in self.bounds) for t in ends if t.usable
-        }
+        front = values[:, : len(self.objectives)]
         for trial in ends:
-            wanted = excess.get(trial.trial) == min(excess.values(), default=0)  # as near the bounds as any
-            if wanted and "beyond" in trial.placement and trial.placement["end"] not in extended:
-                if np.linalg.norm(self._losses(trial.placement["beyond"]) / span) > spacing:
-                    return trial.placement["end"]
+            if trial.usable and trial.reached and (name := trial.placement["end"]) not in extended:
+                tip, own = self._losses(trial.reached[-1]), self.objectives.index(name)
+                outermost = front[front[:, own].argmin()]
+                wanted = all(bound.holds(trial.reached[-1][bound.name]) for bound in self.bounds)
+                room = gaps.worth(*(point[None] / spans(front) for point in (tip, outermost)))
+                if wanted and tip[own] < outermost[own] and room > spacing:
+                    return name
         return None
 
 

@@ -48,7 +48,7 @@ class Session:
         self._running: dict[int, Trial] = {}  # each as it was first planned
         self._deaths: Counter[int] = Counter()
         self._frozen = {trial.frozen for trial in self.done if trial.frozen}
-        self._began, self._earlier = time.monotonic(), len(self.done)
+        self._began, self._earlier = 0.0, len(self.done)
 
     @property
     def left(self) -> int:
@@ -61,10 +61,11 @@ class Session:
         return plan.trial
 
     def assignment(self, number: int, gpus: float) -> Assignment:
+        self._began = self._began or time.monotonic()  # start-up says nothing about the time left
         plan, checkpoint = self._running[number], self.records.checkpoint(number)
         kin = [] if checkpoint else [self.planner.trials[parent] for parent in plan.parents]
         parents = [(parent.val, self.records.weights(parent)) for parent in kin]
-        known = (self.header.findings.initial, self._frozen)
+        known = (self.header.findings, self._frozen)
         return Assignment(
             self.job, self.source, self.token, gpus, plan, *known, parents, checkpoint, self.baseline
         )

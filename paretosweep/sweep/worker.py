@@ -12,21 +12,18 @@ from typing import Any
 import numpy as np
 import torch
 
-from paretosweep.sweep.inspection import options_for
+from paretosweep.sweep.continuation import require_same_data
+from paretosweep.sweep.inspection import fingerprint, options_for
 from paretosweep.sweep.messages import Assignment, Report
 from paretosweep.sweep.workshop import Workshop, describe
 from paretosweep.training import weights
 from paretosweep.training.evaluation import bootstrap
 from paretosweep.training.loop import Trainer, method_options, seed_everything
 
-BLEND_TOLERANCE = 0.25  # how far back towards the untrained model a blend may lie, and still be used
+WARM_RATE = 0.5  # a warm start's share of the job's learning rate
+BLEND_TOLERANCE = 0.75  # how far back towards the untrained model a blend may lie, and still be used
+_verified: set[str] = set()  # the runs for which this process has compared its data with the check's
 _baseline_resamples: dict[tuple[str, str], np.ndarray] = {}
-
-
-def prepare_process(cpus: float, gpus: float) -> str:
-    """Keep to the trial's share of the machine, and return its device."""
-    torch.set_num_threads(max(int(cpus), 1))
-    return "cuda" if gpus and torch.cuda.is_available() else "cpu"
 
 
 class Worker:
@@ -64,10 +61,15 @@ class Worker:
 
     def _begin(self) -> None:
         given, trial, job = self.assignment, self.trial, self.job
-        device = prepare_process(job.resources.cpus, given.gpus)
+        torch.set_num_threads(max(int(job.resources.cpus), 1))  # the trial's share of the machine
+        device = "cuda" if given.gpus and torch.cuda.is_available() else "cpu"
         problem = Workshop(given.source, given.token).problem(job)
-        settings = job.train.model_copy(update={"seed": trial.seed})
+        rate = job.train.lr * (WARM_RATE if trial.parents else 1)
+        settings = job.train.model_copy(update={"seed": trial.seed, "lr": rate})
         self.trainer = trainer = Trainer(problem, settings, device, trial.length)
+        if given.token not in _verified and job.problem == given.job.problem:
+            require_same_data(given.findings.data, fingerprint(trainer), "the check and a worker")
+            _verified.add(given.token)
         if given.baseline is not None:
             weights.restore(trainer.model, weights.from_bytes(given.baseline))
             self._resample_baseline()
@@ -99,7 +101,7 @@ class Worker:
         if len(states) > 1:
             weights.restore(trainer.model, weights.blend(states, trial.shares))
             self._recalibrate()
-            untrained = max(np.abs(ray.gaps(self.assignment.initial)))
+            untrained = max(np.abs(ray.gaps(self.assignment.findings.initial)))
             if (
                 ray.chebyshev(trainer.evaluate("val", with_metrics=False))
                 <= min(values) + BLEND_TOLERANCE * untrained

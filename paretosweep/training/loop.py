@@ -84,6 +84,7 @@ class Trainer:
         self.steps = max(round(planned * length), min(planned, 30))
         self.eval_every = settings.eval_every or self._eval_every()
         self.order_seed = settings.seed
+        seed_everything(settings.seed)
         self.step, self.done = 0, False
         self.curve: list[dict[str, Any]] = []
         self._best: dict[str, Any] = {}
@@ -116,7 +117,7 @@ class Trainer:
         return math.ceil(self.steps / min(max(int(affordable), 4), 25))
 
     def aim(self, ray: Ray, method: str = "xwc-mgda", options: Mapping[str, Any] | None = None) -> None:
-        """Start along `ray`. Checkpoints that were best for an earlier ray are forgotten."""
+        """Start along `ray`, or turn to it. Checkpoints that were best for an earlier ray are forgotten."""
         kind, options = method_class(method), dict(options or {})
         known = method_options(method)
         for key in options.keys() - known:
@@ -125,9 +126,10 @@ class Trainer:
         if "damping" in known and (self.splits["train"].rows or math.inf) > self.settings.batch_size:
             options.setdefault("damping", True)  # minibatches are noisy; no need to find out
         loop = {"scaler": self.scaler, "accumulate": self.settings.accumulate, "distributed": False}
-        left = max(self.steps - self.step, 1)
-        self.method = kind(self.optimizers, ray.preference, ray.reference, left, **loop, **options)  # type: ignore[arg-type]
-        self._aim = {"ray": asdict(ray), "method": method, "options": options, "steps": left}
+        built = kind(self.optimizers, ray.preference, ray.reference, self.steps, **loop, **options)  # type: ignore[arg-type]
+        if self.step:
+            built.take_over(self.method)
+        self.method, self._aim = built, {"ray": asdict(ray), "method": method, "options": options}
         self._best, self.done = {}, False
 
     def losses(self, batch: Batch) -> Mapping[str, Tensor]:
@@ -233,7 +235,6 @@ class Trainer:
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         aim = state["aim"]
         self.aim(Ray(**aim["ray"]), aim["method"], aim["options"])
-        self._aim, self.method.steps = aim, aim["steps"]
         self.method.load_state_dict(state["method"])
         self.step, self.done, self.order_seed, self.curve, self._best = state["progress"]
         weights.restore(self.model, state["model"])
@@ -260,7 +261,7 @@ def _clip(parameters: list[Tensor], limit: float) -> None:
 
 def method_options(method: str) -> set[str]:
     """The settings that a method has beyond those of every method."""
-    own = inspect.signature(method_class(method)).parameters.values()
+    own = [p for kind in method_class(method).__mro__[:-1] for p in inspect.signature(kind).parameters.values()]
     return {p.name for p in own if p.kind is p.KEYWORD_ONLY} - inspect.signature(Method).parameters.keys()
 
 

@@ -2,7 +2,15 @@
 
 import contextlib
 import os
+import sys
 from collections.abc import Iterator
+
+
+def cluster_address(given: str | None) -> str | None:
+    """The cluster to join: the given one, the one this process is in, or RAY_ADDRESS. None asks for a local Ray."""
+    connected = "ray" in sys.modules and sys.modules["ray"].is_initialized()
+    address = "auto" if connected else given or os.environ.get("RAY_ADDRESS")
+    return None if address == "local" else address or None
 
 
 @contextlib.contextmanager

@@ -20,10 +20,9 @@ QUIET = {"logging_level": logging.ERROR, "log_to_driver": False}
 @contextlib.contextmanager
 def connect(address: str | None) -> Iterator[bool]:
     """Yields whether Ray is this process's own. One that the caller had connected to stays connected."""
-    address = address or os.environ.get("RAY_ADDRESS")
     if ray.is_initialized():
         yield False
-    elif address and address != "local":
+    elif address:
         with _joined(address):
             yield False
     else:
@@ -69,7 +68,12 @@ def _local() -> Iterator[None]:
         ),  # would copy the current folder
     ):
         try:
-            with mock.patch.object(node.Node, "start_api_server"):
+            unwanted = (
+                "start_api_server",
+                "start_monitor",
+                "start_log_monitor",
+            )  # the last two only cost time
+            with mock.patch.multiple(node.Node, **dict.fromkeys(unwanted, mock.DEFAULT)):
                 ray.init(address="local", include_dashboard=False, _temp_dir=folder, **QUIET)
             yield
         finally:

@@ -11,22 +11,13 @@ from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from paretosweep.errors import InputError
 from paretosweep.sweep.cluster.connection import connect
-from paretosweep.sweep.continuation import data_differences
+from paretosweep.sweep.continuation import require_same_data
 from paretosweep.sweep.job import Job
+from paretosweep.sweep.precheck import inspect_here
 from paretosweep.sweep.records import Findings
 from paretosweep.sweep.source import Source, scratch_folder
 
 Tell = Callable[[Any], None]
-
-
-def _inspect(job: Job, source: Source, token: str, gpus: float, baseline: bytes | None) -> Findings | str:
-    from paretosweep.sweep import inspection, worker, workshop
-
-    device = worker.prepare_process(job.resources.cpus, gpus)
-    try:
-        return inspection.checked(job, workshop.Workshop(source, token), device, baseline)
-    except InputError as error:
-        return str(error)
 
 
 def _tidy(token: str) -> None:
@@ -39,7 +30,6 @@ class Cluster:
 
     def __enter__(self) -> Self:
         with contextlib.ExitStack() as stack:
-            stack.callback(_tidy, self.token)
             self.local = stack.enter_context(connect(self.address))
             self.cpus, wanted = self.job.resources.cpus, self.job.resources.gpus
             self.gpus = float(ray.cluster_resources().get("GPU", 0) > 0) if wanted == "auto" else wanted
@@ -75,9 +65,9 @@ class Cluster:
 
     def _on(self, node: dict[str, Any], function: Callable[..., Any], **options: Any) -> Any:
         place = NodeAffinitySchedulingStrategy(node["NodeID"], soft=False)
-        return ray.remote(function).options(scheduling_strategy=place, **options)
+        return ray.remote(scheduling_strategy=place, **options)(function)
 
-    def _require_room(self, tell: Tell) -> None:
+    def require_room(self, tell: Tell) -> None:
         if self.nodes():
             return
         if self.job.resources.wait and not self.local:
@@ -99,50 +89,35 @@ class Cluster:
         """Check the job on every node that may run it. A node that dies meanwhile is passed over."""
         results: dict[str, Findings] = {}
         for _ in range(self.job.limits.retries + 1):
-            self._require_room(tell)
-            tell("Checking the job")
-            # Ray makes its actors of these same processes, so a check per slot also loads their data.
-            busy = min(self.job.trial_count, self.concurrency())
+            self.require_room(tell)
+            tell("Checking the job on each node")
+            request, needs = (
+                (self.job, source, self.token, baseline),
+                {"num_cpus": 0, "num_gpus": self.gpus, "max_calls": 1},
+            )
             tasks = [
-                (
-                    node,
-                    self._on(node, _inspect, num_cpus=0 if not self.gpus else self.cpus, num_gpus=self.gpus),
-                )
-                for node, slots in self.nodes()
-                for _ in range(min(slots, busy) if self.local and not self.gpus else 1)
+                (node, self._on(node, inspect_here, **needs).remote(*request)) for node, _ in self.nodes()
             ]
-            arguments = (self.job, source, self.token, self.gpus, baseline)
-            for node, task in [(node, task.remote(*arguments)) for node, task in tasks]:
+            for node, task in tasks:
                 where = f"node {node['NodeManagerHostname']} ({node['NodeManagerAddress']})"
                 try:
                     result = ray.get(task, timeout=self.job.limits.silent_seconds)
                 except ray.exceptions.GetTimeoutError:
                     raise InputError(f"The check hung on {where}, past limits.silent_seconds.") from None
-                except ray.exceptions.RayError as error:
-                    if isinstance(error, ray.exceptions.RayTaskError | ray.exceptions.RaySystemError):
-                        raise InputError(
-                            f"paretosweep cannot run on {where}. Install it there.\n{error}"
-                        ) from None
-                    cause = f"The check's process died on {where}, perhaps for lack of memory: {error}"
+                except (ray.exceptions.RayTaskError, ray.exceptions.RaySystemError) as error:
+                    raise InputError(
+                        f"paretosweep cannot run on {where}. Install it there.\n{error}"
+                    ) from None
+                except ray.exceptions.RayError:
                     continue
                 if isinstance(result, str):
                     advice = (
-                        "\nData must lie at the same path on every node, or be named in the job's `include`."
+                        "Data must lie at the same path on every node, or be named in the job's `include`."
                     )
-                    raise InputError(result if self.local else f"On {where}: {result}{advice}")
+                    raise InputError(f"On {where}: {result}\n{advice}")
                 for other, findings in results.items():
-                    if lines := data_differences(findings.data, result.data):
-                        raise InputError(
-                            f"The problem's data differs between two workers, on {other} and {where}: {lines[0]}. "
-                            "Give every node the same files, and seed each random generator that the factory makes."
-                        )
-                results.setdefault(where, result)
+                    require_same_data(findings.data, result.data, f"{other} and {where}")
+                results[where] = result
             if results:
                 return next(iter(results.values()))
-        raise InputError(cause)
-
-    def fit(self, session: Any, check: Callable[[], None], tell: Tell) -> None:
-        if session.left:
-            from paretosweep.sweep.cluster.trials import fit
-
-            fit(self, session, check, tell)
+        raise InputError("The check's process kept dying on every node, perhaps for lack of memory.")

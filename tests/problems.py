@@ -1,0 +1,126 @@
+"""Small problems for the tests' jobs."""
+
+import os
+import time
+from pathlib import Path
+
+import torch
+from torch import nn
+
+import paretosweep as ps
+from paretosweep.problems import vlmop2
+
+
+class Point(nn.Module):
+    def __init__(self, n):
+        super().__init__()
+        self.x = nn.Parameter(0.1 * torch.randn(n, dtype=torch.float64))
+
+    def forward(self):
+        return self.x
+
+
+def bowls(names=("a", "b"), apart=1.0):
+    """Squared distances to the unit vectors. The Pareto set is the simplex between them."""
+    centres = apart * torch.eye(len(names))
+
+    def losses(x, _):
+        return dict(zip(names, (x - centres).square().sum(1), strict=True))
+
+    def metrics(x, _):
+        return {"score": -float((x - centres[0]).norm())}
+
+    return ps.Problem(model=lambda: Point(len(names)), losses=losses, metrics=metrics)
+
+
+def shifted_vlmop2(scale=1.0, shift=0.0):
+    problem = vlmop2.problem()
+    plain = problem.losses
+    problem.losses = lambda x, _: {"f1": plain(x, None)["f1"], "f2": plain(x, None)["f2"] * scale + shift}
+    return problem
+
+
+def islands():
+    """The front is x against 1 − x, but for a bump that cuts out its middle."""
+
+    def losses(x, _):
+        t = (x[0] * 4).sigmoid()
+        return {"a": t, "b": 1 - t + 0.8 * torch.exp(-(((t - 0.5) / 0.1) ** 2))}
+
+    return ps.Problem(model=lambda: Point(1), losses=losses)
+
+
+def regression(width=4, rows=512, norm=False, frozen=False, pause=0.0, seed=0, log=None):
+    """Two targets through a bottleneck, with dropout, so that the random state matters."""
+    generator = torch.Generator().manual_seed(seed)
+    x = torch.randn(3 * rows, 6, generator=generator)
+    y = torch.stack([x[:, 0] + x[:, 1].sin(), x[:, 0] - x[:, 2]], dim=1) + 0.1 * torch.randn(3 * rows, 2, generator=generator)
+    train, val, test = zip(x.split(rows), y.split(rows), strict=True)
+    if log:
+        with open(log, "a") as file:
+            print(os.getpid(), file=file)
+
+    def model():
+        first = nn.Linear(6, 4 * width).requires_grad_(not frozen)
+        middle = nn.BatchNorm1d(4 * width) if norm else nn.Identity()
+        return nn.Sequential(first, middle, nn.Tanh(), nn.Dropout(0.05), nn.Linear(4 * width, 1), nn.Linear(1, 2))
+
+    def losses(output, target):
+        if pause:
+            time.sleep(pause)
+        return dict(zip("ab", (output - target).square().mean(0), strict=True))
+
+    def metrics(output, target):
+        return {"mae": (output - target).abs().mean(), "threads": torch.get_num_threads()}
+
+    return ps.Problem(model=model, train=train, val=val, test=test, losses=losses, metrics=metrics)
+
+
+def troubled(marker=None):
+    """Bowls in which a trial's fate depends on where its ray leads it."""
+    problem = bowls()
+    plain = problem.losses
+
+    def losses(x, _):
+        values = plain(x, None)
+        place = float(x.detach()[0] - x.detach()[1])
+        if abs(float(x.detach().sum()) - 1) < 1e-3:  # on the front
+            if place > 0.75:
+                raise MemoryError("no room, near postgresql://ann:hunter2@db/x")
+            if 0.45 < place < 0.55:
+                values["b"] = values["b"] * float("nan")
+            if -0.55 < place < -0.45 and not Path(marker).exists():
+                Path(marker).touch()
+                os._exit(1)
+            if place < -0.75:
+                time.sleep(1000)
+        return values
+
+    problem.losses = losses
+    return problem
+
+
+def breaks_later():
+    problem, calls = bowls(), []
+    plain = problem.losses
+
+    def losses(x, _):
+        calls.append(1)
+        return plain(x, None) if len(calls) < 20 else {}["late"]
+
+    problem.losses = losses
+    return problem
+
+
+def faulty(fault):
+    problem = bowls()
+    plain = problem.losses
+    spoil = {"detached": torch.detach, "vector": lambda loss: loss.repeat(3), "float": lambda loss: loss.item()}
+    if fault in spoil:
+        problem.losses = lambda x, _: plain(x, None) | {"b": spoil[fault](plain(x, None)["b"])}
+    elif fault == "shared":
+        point = Point(2)
+        problem.model = lambda: point
+    elif fault == "file":
+        open("absent.csv").close()
+    return None if fault == "none" else problem

@@ -1,0 +1,87 @@
+import io
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from paretosweep.errors import InputError
+from paretosweep.front import export, picking
+from paretosweep.front.indicators import hypervolume, non_dominated
+from paretosweep.front.table import Axes
+from tests.oracles import brute_force_front, vlmop2_front
+
+AXES, DIRECTIONS = Axes({"a": "min", "b": "min"}), {"a": "min", "b": "min", "extra": None}
+
+
+def trials(points, **more):
+    columns = {f"val_{name}": values for name, values in zip("abc", np.transpose(points), strict=False)}
+    return pd.DataFrame({"trial": range(len(points)), "status": "finished", "pruned": False, "on_front": True} | columns | more)
+
+
+@pytest.mark.parametrize("m", [1, 2, 3, 5])
+def test_dominance_agrees_with_brute_force(m):
+    rng = np.random.default_rng(m)
+    for _ in range(150):
+        points = rng.choice([0, 1, 2, 3, np.nan, np.inf, -np.inf], (rng.integers(25), m), p=[0.23] * 4 + [0.04, 0.02, 0.02])
+        assert np.flatnonzero(non_dominated(points)).tolist() == brute_force_front(points)
+
+
+def test_the_front_ignores_order_and_failures_and_follows_directions():
+    rng = np.random.default_rng(0)
+    points = rng.integers(0, 4, (40, 3)).astype(float)
+    table, axes = trials(points, status=rng.choice(["finished", "failed"], 40)), Axes({"a": "min", "b": "max", "c": "min"})
+    expected = brute_force_front(np.where((table["status"] == "failed").to_numpy()[:, None], np.nan, points * [1, -1, 1]))
+    for seed in range(10):
+        shuffled = table.sample(frac=1, random_state=seed)
+        assert sorted(shuffled["trial"][axes.on_front(shuffled)]) == expected
+
+
+def test_hypervolume_against_known_values_and_sampling():
+    assert hypervolume(vlmop2_front(np.linspace(-1, 1, 20_000)).T, np.ones(2)) == pytest.approx(0.3421, abs=1e-4)
+    assert hypervolume(np.array([[2.0, 0], [np.nan, 0]]), np.ones(2)) == 0
+    rng = np.random.default_rng(0)
+    for m in (3, 9):
+        points, probes = rng.dirichlet(np.ones(m), 60) * 2, rng.random((20_000, m))
+        share = (points[None] <= probes[:, None]).all(axis=2).any(axis=1).mean()
+        assert hypervolume(points * 10, np.full(m, 10.0)) / 10**m == pytest.approx(share, abs=0.015)
+
+
+CONVEX = trials([[0, 900], [0.1, 400], [0.2, 100], [0.6, 50], [1, 0]], val_extra=[5, 4, 3, 9, 1])
+
+
+@pytest.mark.parametrize(
+    ("how", "trial"),
+    [
+        ({}, 2),
+        ({"preference": {"a": 10, "b": 1}}, 0),
+        ({"preference": {"b": 1}}, 4),
+        ({"where": ["b <= 60"], "best": "a"}, 3),
+        ({"where": ["b<400", "a<=50%"], "best": "b"}, 2),
+        ({"best": "extra:max"}, 3),
+    ],
+)
+def test_picking(how, trial):
+    assert picking.pick(CONVEX, AXES, DIRECTIONS, **how)["trial"] == trial
+
+
+def test_the_knee_of_a_concave_front_is_its_middle():
+    assert picking.knee(vlmop2_front(np.linspace(-1, 1, 9)).T) == 4
+
+
+@pytest.mark.parametrize(
+    ("how", "message"),
+    [
+        ({"where": ["a<0.25", "b<90"]}, "No model meets a < 0.25 and b < 90.*nearest is trial 2"),
+        ({"where": ["extr<1"]}, "Did you mean 'extra'"),
+        ({"where": ["a=1"]}, "not a bound"),
+        ({"best": "extra"}, "extra:max"),
+    ],
+)
+def test_picking_explains_itself(how, message):
+    with pytest.raises(InputError, match=message):
+        picking.pick(CONVEX, AXES, DIRECTIONS, **how)
+
+
+def test_formulas_stay_text_in_csv():
+    table = pd.DataFrame({"=1+1": [-1.5], "error": ["@SUM(A1)"]})
+    assert pd.read_csv(io.BytesIO(export.to_csv(table))).to_dict("list") == {"'=1+1": [-1.5], "error": ["'@SUM(A1)"]}

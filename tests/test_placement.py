@@ -1,0 +1,126 @@
+"""Adaptive placement, warm starts and tuning, with real training on a simulated clock."""
+
+import numpy as np
+import optuna
+import pandas as pd
+import pytest
+import torch
+
+import paretosweep as ps
+from paretosweep.front.indicators import hypervolume, widest_gap
+from paretosweep.sweep import summary
+from paretosweep.training import weights
+from tests.conftest import job
+from tests.simulation import sweep
+
+NOISY = {"steps": 80, "batch_size": 64, "lr": 0.03}
+
+
+@pytest.mark.parametrize(("scale", "shift"), [(1, 0), (1000, 500)])
+def test_ten_trials_nearly_reach_the_best_hypervolume_at_any_scale(scale, shift, tmp_path):
+    front = sweep(job("shifted_vlmop2", {"scale": scale, "shift": shift}, rays=10), tmp_path, {"train.steps": 300})
+    assert hypervolume((front.axes.points(front.table) - [0, shift]) / [1, scale], np.ones(2)) >= 0.297
+    warm = front.trials[front.trials["parents"] != ""]
+    assert len(warm) >= 7
+    assert set(warm["steps"]) == {75}
+
+
+def test_as_many_workers_as_trials_still_spread_out(tmp_path):
+    front = sweep(job("shifted_vlmop2", rays=10), tmp_path, {"train.steps": 200}, workers=10)
+    assert hypervolume(front.axes.points(front.table), np.ones(2)) >= 0.29
+
+
+def test_three_objectives_cover_the_inside_of_the_front(tmp_path):
+    front = sweep(job(args={"names": "abc"}, rays=15), tmp_path)
+    places = np.array([front.model(trial).x.detach().numpy() for trial in front.table["trial"]])
+    probes = np.random.default_rng(0).dirichlet(np.ones(3), 500)
+    assert len(places) == 15
+    assert np.linalg.norm(probes[:, None] - places, axis=2).min(axis=1).max() < 0.3
+
+
+def test_a_gap_that_cannot_be_filled_is_given_up(tmp_path):
+    front = sweep(job("islands", rays=16), tmp_path, {"train.steps": 150})
+    a = front.table["val_a"]
+    assert (a < 0.4).sum() >= 3
+    assert (a > 0.6).sum() >= 3
+    assert a.round(2).nunique() >= 11
+
+
+def test_bounds_spend_the_trials_in_their_region(tmp_path):
+    front = sweep(job(rays=12, bounds=["b <= 0.2"]), tmp_path)
+    assert (front.table["val_b"] <= 0.2).sum() >= 8
+
+
+def test_gaps_are_judged_in_the_fronts_metrics(tmp_path):
+    front = sweep(job(rays=10, front={"score": "max", "b": "min"}), tmp_path)
+    assert front.directions == {"score": "max", "b": "min"}
+    assert len(front.table) == 10
+    assert widest_gap(front.axes.points(front.table)) < 0.4
+
+
+def test_objectives_that_do_not_conflict_are_pointed_out(tmp_path):
+    assert "do not conflict" in " ".join(summary.sentences(sweep(job(args={"apart": 0}, rays=5), tmp_path / "a")))
+    assert sweep(job(rays=5), tmp_path / "b").conflict
+
+
+def test_stopping_rules(tmp_path):
+    levelled = sweep(job(rays=400, stop={"patience": 3}), tmp_path / "a", {"train.steps": 30})
+    assert 10 < len(levelled.trials) < 150
+    assert "patience" in levelled.header.stopped_by
+    timed = sweep(job(rays=5000, stop={"seconds": 1}), tmp_path / "b")
+    assert 0 < len(timed.trials) < 1000
+
+
+def test_one_setting_gives_independent_trials(tmp_path):
+    trials = sweep(job(rays=6, warm_start=False), tmp_path).trials
+    assert (set(trials["parents"]), set(trials["steps"]), trials["on_front"].sum()) == ({""}, {60}, 6)
+
+
+def test_a_bad_blend_falls_back_to_a_parent(tmp_path, monkeypatch):
+    values = job("regression", {"norm": True}, rays=6, train=NOISY)
+    assert "blend" in set(sweep(values, tmp_path / "a").trials["start"])
+    blend = weights.blend
+    monkeypatch.setattr(weights, "blend", lambda *given: {name: -30 * t for name, t in blend(*given).items()})
+    trials = sweep(values, tmp_path / "b").trials
+    assert set(trials["start"]) == {"scratch", "parent"}
+    assert set(trials["status"]) == {"finished"}
+
+
+def test_several_methods_share_rays_and_seeds(tmp_path):
+    front = sweep(job(method=["xwc-mgda", "weighted-sum"], rays=3, seeds=2), tmp_path)
+    ours, theirs = (sorted(zip(g["seed"], g["preference_a"], strict=True)) for _, g in front.trials.groupby("method"))
+    assert ours == theirs
+    assert len(ours) == 6
+    assert "± " in summary.sentences(front)[2]
+
+
+def test_placement_is_rebuilt_from_the_records(tmp_path):
+    sweep(job(rays=9), tmp_path / "cut", workers=1, stop_after=8)
+    resumed, whole = (sweep(job(rays=9), tmp_path / name, workers=1) for name in ("cut", "whole"))
+    pd.testing.assert_frame_equal(resumed.table[["trial", "val_a", "val_b"]], whole.table[["trial", "val_a", "val_b"]])
+    assert widest_gap(sweep(job(rays=17), tmp_path / "cut").axes.points(ps.load(tmp_path / "cut").table)) < 0.3
+
+
+def test_tuning_finds_a_rate_prunes_and_is_rebuilt(tmp_path):
+    space = {"train.lr": {"low": 1e-4, "high": 0.3, "log": True}, "problem.args.width": [2, 4]}
+    values = job("regression", rays=4, train=NOISY | {"lr": 1e-4}, tune={"trials": 10, "space": space})
+    assert len(sweep(values, tmp_path, stop_after=12).trials) > 1
+    front = sweep(values, tmp_path)
+    trials, best = front.trials, front.tuning["best"]
+    assert best["train.lr"] > 0.005
+    assert trials["setting"].nunique() == 10
+    assert trials["pruned"].any()
+    assert not trials["on_front"][trials["pruned"]].any()
+    assert trials["param_train.lr"][trials["role"] != "tune"].tolist() == [best["train.lr"]] * 4
+    assert front.model(front.pick()["trial"])[0].out_features == 4 * front.pick()["param_problem.args.width"]
+    study = optuna.load_study(study_name="test", storage=f"sqlite:///{tmp_path}/optuna.db")
+    assert (study.best_params, len(study.trials)) == (best, 10)
+    assert len(pd.read_parquet(tmp_path / "tuning.parquet")) == 10
+    assert sum(front.tuning["importances"].values()) == pytest.approx(1)
+
+
+def test_building_a_model_leaves_the_callers_randomness_alone(tmp_path):
+    front = sweep(job("regression", rays=1, train=NOISY), tmp_path)
+    before = torch.get_rng_state()
+    front.model(0)
+    assert torch.equal(torch.get_rng_state(), before)
