@@ -14,14 +14,19 @@ FASHION = os.environ.get("FASHION_MNIST")  # downloaded if this is not set
 
 
 def fashion(items=2, width=8):
-    return {"factory": "multi_fashion", "args": {"path": FASHION, "model": "mlp", "width": width, "items": items}}
+    return {
+        "factory": "multi_fashion",
+        "args": {"path": FASHION, "model": "mlp", "width": width, "items": items},
+    }
 
 
 def table(job, **changes):
     """The problem of one of the jobs in jobs/, with its data in DATA."""
     problem = read_job(ROOT / f"jobs/{job}.yaml")[0].problem.model_dump()
     for key in problem["args"].keys() & {"path", "test"}:
-        problem["args"][key] = str(DATA / problem["args"][key].removeprefix("data/"))
+        given = problem["args"][key]
+        paths = [str(DATA / path.removeprefix("data/")) for path in ([given] if isinstance(given, str) else given)]
+        problem["args"][key] = paths[0] if isinstance(given, str) else paths
     problem["args"] |= changes
     return problem
 
@@ -40,7 +45,9 @@ def build(problem):
 def command(*arguments, cwd=None):
     """Run the command line, and return its wall time."""
     began = time.perf_counter()
-    done = subprocess.run([sys.executable, "-m", "paretosweep", *map(str, arguments)], cwd=cwd, capture_output=True, text=True)
+    done = subprocess.run(
+        [sys.executable, "-m", "paretosweep", *map(str, arguments)], cwd=cwd, capture_output=True, text=True
+    )
     if done.returncode:
         raise RuntimeError(done.stderr)
     return time.perf_counter() - began
@@ -59,6 +66,10 @@ def show(title, rows):
     """Print dicts as a Markdown table."""
     print(f"\n{title}\n")
     columns = list(rows[0])
-    for cells in (columns, ["---"] * len(columns), *([row.get(name, "") for name in columns] for row in rows)):
+    for cells in (
+        columns,
+        ["---"] * len(columns),
+        *([row.get(name, "") for name in columns] for row in rows),
+    ):
         print("| " + " | ".join(f"{cell:.4g}" if isinstance(cell, float) else str(cell) for cell in cells) + " |")
     sys.stdout.flush()

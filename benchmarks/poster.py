@@ -18,15 +18,30 @@ PANELS = [("weighted-sum", 0), ("epo", 0), ("wc-mgda", 0), ("xwc-mgda", 0.8)]
 
 def ends(method, options, lr, reference=0, noise=0, steps=300, seed=0):
     problem = noisy_vlmop2(noise) if noise else vlmop2.problem()
-    settings = {"method": method, "options": options, "optimizer": "sgd", "lr": lr, "steps": steps, "seed": seed}
-    models = [ps.train(problem, {"f1": r, "f2": 1 - r}, {"f1": reference, "f2": reference}, **settings).model for r in SHARES]
+    settings = {
+        "method": method,
+        "options": options,
+        "optimizer": "sgd",
+        "lr": lr,
+        "steps": steps,
+        "seed": seed,
+    }
+    models = [
+        ps.train(problem, {"f1": r, "f2": 1 - r}, {"f1": reference, "f2": reference}, **settings).model for r in SHARES
+    ]
     points = np.array([[loss.item() for loss in vlmop2.problem().losses(model(), None).values()] for model in models])
     return points, float(np.abs(points - [vlmop2_target(r, reference) for r in SHARES]).max())
 
 
 if __name__ == "__main__":
     torch.set_num_threads(1)
-    rivals = [("xwc-mgda", {}), ("xwc-mgda", {"u": 0.1}), ("epo", {}), ("smooth-chebyshev", {"mu": 0.01}), ("weighted-sum", {})]
+    rivals = [
+        ("xwc-mgda", {}),
+        ("xwc-mgda", {"u": 0.1}),
+        ("epo", {}),
+        ("smooth-chebyshev", {"mu": 0.01}),
+        ("weighted-sum", {}),
+    ]
     rows = [
         {"method": f"{method} {options or ''}"}
         | {f"b = {b}": min(ends(method, options, lr, b)[1] for lr in RATES) for b in (0, 0.8)}
@@ -34,7 +49,8 @@ if __name__ == "__main__":
     ]
     show("Largest miss of 8 rays after 300 steps, at the best of five rates", rows)
     rows = [
-        {"noise": noise} | {f"b = {b}": max(ends("xwc-mgda", {}, 0.1, b, noise, 1000, seed)[1] for seed in range(3)) for b in (0, 0.8)}
+        {"noise": noise}
+        | {f"b = {b}": max(ends("xwc-mgda", {}, 0.1, b, noise, 1000, seed)[1] for seed in range(3)) for b in (0, 0.8)}
         for noise in (0.01, 0.05, 0.1)
     ]
     show("XWC-MGDA with noise on each loss and each gradient entry: largest miss of 8 rays and 3 seeds", rows)

@@ -39,7 +39,10 @@ def problem(name):
     torch.set_num_threads(1)
     built = common.build(PROBLEMS[name][0]())
     if name == "bike":  # the table problem standardises targets; here they keep their scales, in hundreds of riders
-        scales, standard = [t["scale"] / 100 for t in built.predictor["args"]["targets"].values()], built.losses
+        scales, standard = (
+            [t["scale"] / 100 for t in built.predictor["args"]["targets"].values()],
+            built.losses,
+        )
         built.losses = lambda *batch: {n: v * s**2 for (n, v), s in zip(standard(*batch).items(), scales, strict=True)}
     built.metrics = None
     return built
@@ -54,19 +57,29 @@ def train(name, ray, method, options, lr, seed):
 def measure(name, pool):
     rates = PROBLEMS[name][2]
     names = list(problem(name).losses(problem(name).model()(problem(name).val[0]), problem(name).val[1]))
-    alone = [pool.submit(train, name, Ray.of({n: float(n == own) for n in names}), "weighted-sum", {}, rates[1], 9) for own in names]
+    alone = [
+        pool.submit(train, name, Ray.of({n: float(n == own) for n in names}), "weighted-sum", {}, rates[1], 9)
+        for own in names
+    ]
     ideal = {own: task.result()[0][own] for own, task in zip(names, alone, strict=True)}
     rays = [Ray.of(dict(zip(names, shares, strict=True)), ideal) for shares in SHARES[len(names)]]
 
     def scores(method, options, lr, rays, seeds):
         tasks = [[(ray, pool.submit(train, name, ray, method, options, lr, seed)) for ray in rays] for seed in seeds]
-        values = [[[f(v) for v in task.result() for f in (ray.chebyshev, ray.miss)] for ray, task in row] for row in tasks]
+        values = [
+            [[f(v) for v in task.result() for f in (ray.chebyshev, ray.miss)] for ray, task in row] for row in tasks
+        ]
         return np.mean(values, axis=1)
 
     def row(label, method, options, lr):
         by_seed = scores(method, options, lr, rays, range(3))
         value, spread, test, _ = by_seed.mean(axis=0).tolist()
-        numbers = {"validation": value, "± over seeds": float(by_seed[:, 0].std(ddof=1)), "spread": spread, "test": test}
+        numbers = {
+            "validation": value,
+            "± over seeds": float(by_seed[:, 0].std(ddof=1)),
+            "spread": spread,
+            "test": test,
+        }
         return {"method": label, "lr": lr, **{key: round(number, 4) for key, number in numbers.items()}}
 
     rows = []

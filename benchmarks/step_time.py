@@ -154,6 +154,11 @@ if __name__ == "__main__":
     parser.add_argument("--steps", type=int, default=1000)
     options = parser.parse_args()
     torch.set_num_threads(1)
-    cases = [("MLP", 2, 2 * options.steps), ("MLP", 8, 2 * options.steps), ("LeNet", 2, options.steps), ("LeNet", 8, options.steps)]
+    cases = [
+        ("MLP", 2, 2 * options.steps),
+        ("MLP", 8, 2 * options.steps),
+        ("LeNet", 2, options.steps),
+        ("LeNet", 8, options.steps),
+    ]
     show("Mean step time over a plain weighted sum's", [step_times(*case, options.device) for case in cases])
     show("Memory", [memory(m, options.device) for m in (2, 8)])

@@ -18,20 +18,14 @@ app = typer.Typer(
 
 JobFile = Annotated[str, Argument(metavar="JOB", help="A job file.")]
 Sweep = Annotated[str, Argument(metavar="DIR", help="A sweep's folder or URI.")]
-Out = Annotated[
-    str | None, Option(metavar="DIR", help="A folder or URI for the results. [default: runs/NAME]")
-]
+Out = Annotated[str | None, Option(metavar="DIR", help="A folder or URI for the results. [default: runs/NAME]")]
 Address = Annotated[str | None, Option(metavar="RAY", help="Join this Ray cluster: auto, or host:port.")]
-Changes = Annotated[
-    list[str] | None, Option("--set", metavar="KEY=VALUE", help="Replace a value of the job.")
-]
+Changes = Annotated[list[str] | None, Option("--set", metavar="KEY=VALUE", help="Replace a value of the job.")]
 Retry = Annotated[bool, Option("--retry-failed", help="Train the trials that failed earlier again.")]
 Json = Annotated[bool, Option("--json", help="Print JSON.")]
 All = Annotated[bool, Option("--all", help="Every trial, not only the front.")]
 Where = Annotated[list[str] | None, Option(metavar="BOUND", help='A bound on validation, as in "gap<=0.05".')]
-Best = Annotated[
-    str | None, Option(metavar="NAME", help="Be best at this; add :max or :min if that is unclear.")
-]
+Best = Annotated[str | None, Option(metavar="NAME", help="Be best at this; add :max or :min if that is unclear.")]
 Preference = Annotated[list[str] | None, Option(metavar="NAME=W,...", help="Weights for the front's axes.")]
 Number = Annotated[int | None, Option(metavar="N", help="Take this very trial.")]
 
@@ -47,14 +41,10 @@ def _numbers(option: str, texts: list[str] | None) -> dict[str, float] | None:
     try:
         return {name.strip(): float(value) for name, _, value in pairs} or None
     except ValueError:
-        raise InputError(
-            f"{option} {' '.join(texts or ())}: write names with numbers, as in error=1,gap=3."
-        ) from None
+        raise InputError(f"{option} {' '.join(texts or ())}: write names with numbers, as in error=1,gap=3.") from None
 
 
-def _chosen(
-    front: Any, trial: int | None, where: list[str] | None, best: str | None, weights: list[str] | None
-) -> Any:
+def _chosen(front: Any, trial: int | None, where: list[str] | None, best: str | None, weights: list[str] | None) -> Any:
     if trial is None:
         return front.pick(_numbers("--preference", weights), where=where or (), best=best)
     if where or best or weights:
@@ -76,9 +66,7 @@ def run(
     from paretosweep.sweep import api
 
     with terminal.live_progress() as listener:
-        front = api.run(
-            job, out, address=address, set=_changes(changes), retry_failed=retry, listener=listener
-        )
+        front = api.run(job, out, address=address, set=_changes(changes), retry_failed=retry, listener=listener)
     terminal.show_front(front, as_json=as_json)
 
 
@@ -116,9 +104,7 @@ def submit(
 @app.command()
 def improve(
     job: JobFile,
-    weights: Annotated[
-        str, Option("--from", metavar="WEIGHTS", help="Safetensors, a state dict, or DIR:TRIAL.")
-    ],
+    weights: Annotated[str, Option("--from", metavar="WEIGHTS", help="Safetensors, a state dict, or DIR:TRIAL.")],
     out: Out = None,
     address: Address = None,
     changes: Changes = None,
@@ -152,9 +138,7 @@ def pick(
     preference: Preference = None,
     trial: Number = None,
     save: Annotated[str | None, Option(metavar="FILE", help="Write its weights as safetensors.")] = None,
-    register: Annotated[
-        str | None, Option(metavar="NAME", help="Put it into the MLflow model registry.")
-    ] = None,
+    register: Annotated[str | None, Option(metavar="NAME", help="Put it into the MLflow model registry.")] = None,
     as_json: Json = False,
 ) -> None:
     """Choose a model on validation: the knee, unless told otherwise."""
@@ -215,15 +199,11 @@ def export(
 
 @app.command()
 def compare(
-    sweeps: Annotated[
-        list[str], Argument(metavar="DIR...", help="Sweeps; the methods in each are compared too.")
-    ],
+    sweeps: Annotated[list[str], Argument(metavar="DIR...", help="Sweeps; the methods in each are compared too.")],
     out: Annotated[
         str, Option(metavar="FILE", help="Where the page with the overlaid fronts goes.")
     ] = "comparison.html",
-    worst: Annotated[
-        list[str] | None, Option(metavar="NAME=V,...", help="The corner to score against.")
-    ] = None,
+    worst: Annotated[list[str] | None, Option(metavar="NAME=V,...", help="The corner to score against.")] = None,
     as_json: Json = False,
 ) -> None:
     """Overlay sweeps or methods, and score them against one corner."""
@@ -235,9 +215,7 @@ def compare(
     result.report(out)
     if as_json:
         return terminal.show_json({"worst": result.worst, "sweeps": to_records(result.table), "page": out})
-    terminal.show_table(
-        [column.replace("_", " ") for column in result.table], result.table.to_numpy().tolist()
-    )
+    terminal.show_table([column.replace("_", " ") for column in result.table], result.table.to_numpy().tolist())
     print(*result.sentences, f"The overlaid fronts are in {out}.", sep="\n")
 
 
@@ -251,9 +229,7 @@ def sync(sweep: Sweep) -> None:
 
 @app.command()
 def ui(
-    sweep: Annotated[
-        str | None, Argument(metavar="[DIR]", help="Open the store that this sweep went to.")
-    ] = None,
+    sweep: Annotated[str | None, Argument(metavar="[DIR]", help="Open the store that this sweep went to.")] = None,
     port: Annotated[int, Option(help="The port on 127.0.0.1.")] = 5000,
 ) -> None:
     """Open the MLflow UI, on loopback."""

@@ -31,9 +31,7 @@ def suggest(name: object, valid: Iterable[object]) -> str:
 
 
 _USER_INFO = re.compile(r"(?<=://)(?:[^\s/@:'\"]*:(?!\d+/)[^\s'\"]*|[^\s/@'\"]+)@")
-_SECRET_QUERY = re.compile(
-    r"([?&][\w.-]*(?:key|token|secret|password|pwd|sig|credential)\w*=)[^&\s'\"]+", re.I
-)
+_SECRET_QUERY = re.compile(r"([?&][\w.-]*(?:key|token|secret|password|pwd|sig|credential)\w*=)[^&\s'\"]+", re.I)
 
 
 def redact(text: str) -> str:

@@ -46,9 +46,7 @@ def show_table(columns: list[str], rows: list[list[Any]]) -> None:
         table.add_column(column, justify="left" if is_text else "right", overflow="fold")
     for row in rows:
         table.add_row(*map(number, row))
-    Console(markup=False, emoji=False, highlight=False, width=None if sys.stdout.isatty() else 160).print(
-        table
-    )
+    Console(markup=False, emoji=False, highlight=False, width=None if sys.stdout.isatty() else 160).print(table)
 
 
 @contextlib.contextmanager
@@ -56,26 +54,34 @@ def live_progress() -> Iterator[Callable[["Progress | str"], None]]:
     """A bar on a terminal; elsewhere, a line now and then."""
     from rich import progress as bars
 
-    console, said = Console(stderr=True), {"line": "", "at": -math.inf}
+    console = Console(stderr=True)
+    if not console.is_terminal:
+        yield _Lines()
+        return
     columns = bars.SpinnerColumn(), bars.BarColumn(24), bars.TextColumn("{task.description}", markup=False)
-    with (
-        bars.Progress(*columns, console=console, transient=True)
-        if console.is_terminal
-        else contextlib.nullcontext() as bar
-    ):
-        task = bar.add_task("", total=None) if bar else None
+    with bars.Progress(*columns, console=console, transient=True) as bar:
+        task = bar.add_task("", total=None)
 
         def listen(news: "Progress | str") -> None:
-            line = news if isinstance(news, str) else _progress_line(news)
-            if bar and task is not None:
-                counts = {} if isinstance(news, str) else {"completed": news.done, "total": news.total}
-                bar.update(task, description=line, **counts)  # type: ignore[arg-type]
-            elif (key := line.partition(",")[0]) != said["line"]:
-                if isinstance(news, str) or news.done == news.total or time.monotonic() - said["at"] > 2:  # type: ignore[operator]
-                    print(line, file=sys.stderr, flush=True)
-                    said.update(line=key, at=time.monotonic())
+            if isinstance(news, str):
+                bar.update(task, description=news)
+            else:
+                bar.update(task, description=_progress_line(news), completed=news.done, total=news.total)
 
         yield listen
+
+
+class _Lines:
+    """Progress for a log: a line for each stage, and one every few seconds while trials finish."""
+
+    done, at = -1, -math.inf
+
+    def __call__(self, news: "Progress | str") -> None:
+        if isinstance(news, str):
+            print(news, file=sys.stderr, flush=True)
+        elif news.done != self.done and (news.done == news.total or time.monotonic() - self.at > 2):
+            print(_progress_line(news), file=sys.stderr, flush=True)
+            self.done, self.at = news.done, time.monotonic()
 
 
 def _progress_line(news: "Progress") -> str:
@@ -135,9 +141,7 @@ def show_findings(findings: "Findings", as_json: bool) -> None:
     has_data = findings.data["train"]["rows"] != 1
     print(f"The job is fine. {findings.parameters:,} parameters, {findings.steps:,} steps a trial", end="")
     print(f"; rows: {rows}." if has_data else ".")
-    kinds = [
-        [n, "objective" if n in findings.objectives else "metric", v] for n, v in findings.initial.items()
-    ]
+    kinds = [[n, "objective" if n in findings.objectives else "metric", v] for n, v in findings.initial.items()]
     show_table(["name", "kind", "untrained, on validation"], kinds)
     for note in findings.notes:
         print(note)

@@ -18,7 +18,11 @@ torch.set_num_threads(1)
 def job(factory="bowls", args=None, **sections):
     """A job for one of the problems in problems.py."""
     train = {"steps": 60, "optimizer": "sgd", "lr": 0.3}
-    return {"name": "test", "problem": {"factory": f"{PROBLEMS}:{factory}", "args": args or {}}, "train": train} | sections
+    return {
+        "name": "test",
+        "problem": {"factory": f"{PROBLEMS}:{factory}", "args": args or {}},
+        "train": train,
+    } | sections
 
 
 def write_job(folder, values, name="job.yaml"):

@@ -23,7 +23,10 @@ def noisy_vlmop2(noise):
 
     def losses(x, _):
         shaken = noise * torch.is_grad_enabled()
-        return {name: loss + shaken * (torch.randn(()) + torch.randn_like(x) @ (x - x.detach())) for name, loss in exact(x, None).items()}
+        return {
+            name: loss + shaken * (torch.randn(()) + torch.randn_like(x) @ (x - x.detach()))
+            for name, loss in exact(x, None).items()
+        }
 
     problem.losses = losses
     return problem
@@ -33,5 +36,7 @@ def brute_force_front(points):
     """The rows that are finite, that no row dominates, and that repeat no earlier row."""
     finite = [i for i, point in enumerate(points) if np.isfinite(point).all()]
     return [
-        i for i in finite if not any((points[j] <= points[i]).all() and ((points[j] < points[i]).any() or j < i) for j in finite)
+        i
+        for i in finite
+        if not any((points[j] <= points[i]).all() and ((points[j] < points[i]).any() or j < i) for j in finite)
     ]

@@ -54,7 +54,9 @@ def regression(width=4, rows=512, norm=False, frozen=False, pause=0.0, seed=0, l
     """Two targets through a bottleneck, with dropout, so that the random state matters."""
     generator = torch.Generator().manual_seed(seed)
     x = torch.randn(3 * rows, 6, generator=generator)
-    y = torch.stack([x[:, 0] + x[:, 1].sin(), x[:, 0] - x[:, 2]], dim=1) + 0.1 * torch.randn(3 * rows, 2, generator=generator)
+    y = torch.stack([x[:, 0] + x[:, 1].sin(), x[:, 0] - x[:, 2]], dim=1) + 0.1 * torch.randn(
+        3 * rows, 2, generator=generator
+    )
     train, val, test = zip(x.split(rows), y.split(rows), strict=True)
     if log:
         with open(log, "a") as file:
@@ -115,7 +117,11 @@ def breaks_later():
 def faulty(fault):
     problem = bowls()
     plain = problem.losses
-    spoil = {"detached": torch.detach, "vector": lambda loss: loss.repeat(3), "float": lambda loss: loss.item()}
+    spoil = {
+        "detached": torch.detach,
+        "vector": lambda loss: loss.repeat(3),
+        "float": lambda loss: loss.item(),
+    }
     if fault in spoil:
         problem.losses = lambda x, _: plain(x, None) | {"b": spoil[fault](plain(x, None)["b"])}
     elif fault == "shared":

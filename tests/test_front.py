@@ -15,22 +15,31 @@ AXES, DIRECTIONS = Axes({"a": "min", "b": "min"}), {"a": "min", "b": "min", "ext
 
 def trials(points, **more):
     columns = {f"val_{name}": values for name, values in zip("abc", np.transpose(points), strict=False)}
-    return pd.DataFrame({"trial": range(len(points)), "status": "finished", "pruned": False, "on_front": True} | columns | more)
+    return pd.DataFrame(
+        {"trial": range(len(points)), "status": "finished", "pruned": False, "on_front": True} | columns | more
+    )
 
 
 @pytest.mark.parametrize("m", [1, 2, 3, 5])
 def test_dominance_agrees_with_brute_force(m):
     rng = np.random.default_rng(m)
     for _ in range(150):
-        points = rng.choice([0, 1, 2, 3, np.nan, np.inf, -np.inf], (rng.integers(25), m), p=[0.23] * 4 + [0.04, 0.02, 0.02])
+        points = rng.choice(
+            [0, 1, 2, 3, np.nan, np.inf, -np.inf], (rng.integers(25), m), p=[0.23] * 4 + [0.04, 0.02, 0.02]
+        )
         assert np.flatnonzero(non_dominated(points)).tolist() == brute_force_front(points)
 
 
 def test_the_front_ignores_order_and_failures_and_follows_directions():
     rng = np.random.default_rng(0)
     points = rng.integers(0, 4, (40, 3)).astype(float)
-    table, axes = trials(points, status=rng.choice(["finished", "failed"], 40)), Axes({"a": "min", "b": "max", "c": "min"})
-    expected = brute_force_front(np.where((table["status"] == "failed").to_numpy()[:, None], np.nan, points * [1, -1, 1]))
+    table, axes = (
+        trials(points, status=rng.choice(["finished", "failed"], 40)),
+        Axes({"a": "min", "b": "max", "c": "min"}),
+    )
+    expected = brute_force_front(
+        np.where((table["status"] == "failed").to_numpy()[:, None], np.nan, points * [1, -1, 1])
+    )
     for seed in range(10):
         shuffled = table.sample(frac=1, random_state=seed)
         assert sorted(shuffled["trial"][axes.on_front(shuffled)]) == expected
@@ -84,4 +93,7 @@ def test_picking_explains_itself(how, message):
 
 def test_formulas_stay_text_in_csv():
     table = pd.DataFrame({"=1+1": [-1.5], "error": ["@SUM(A1)"]})
-    assert pd.read_csv(io.BytesIO(export.to_csv(table))).to_dict("list") == {"'=1+1": [-1.5], "error": ["'@SUM(A1)"]}
+    assert pd.read_csv(io.BytesIO(export.to_csv(table))).to_dict("list") == {
+        "'=1+1": [-1.5],
+        "error": ["'@SUM(A1)"],
+    }

@@ -15,7 +15,9 @@ from tests.conftest import ROOT, job, write_job
 TEXT = "problem: {factory: vlmop2, args: {tiny: 1e-3}}\n\ntrain:\n  lr: 1e-3  # é\n"
 
 
-@pytest.mark.parametrize("saved", [TEXT.encode("utf-8-sig"), TEXT.replace("\n", "\r\n").encode(), TEXT.encode("utf-16")])
+@pytest.mark.parametrize(
+    "saved", [TEXT.encode("utf-8-sig"), TEXT.replace("\n", "\r\n").encode(), TEXT.encode("utf-16")]
+)
 def test_files_as_people_save_them(saved, tmp_path):
     (tmp_path / "mine.yaml").write_bytes(saved)
     read, base = read_job(tmp_path / "mine.yaml")
@@ -58,7 +60,10 @@ def test_a_bad_job_file_is_explained(text, message, tmp_path):
 @pytest.mark.parametrize(
     ("values", "message"),
     [
-        (job(rays=[{"preference": {"a": 1, "bb": 1}}]), "rays.0.preference: .* no loss 'bb'. Did you mean 'b'"),
+        (
+            job(rays=[{"preference": {"a": 1, "bb": 1}}]),
+            "rays.0.preference: .* no loss 'bb'. Did you mean 'b'",
+        ),
         (job(rays=[{"preference": {"a": 1}}]), "'b' is missing"),
         (job(front={"scor": "max"}), "Did you mean 'score'"),
         (job(bounds=["c<1"]), "no objective or metric 'c'"),
@@ -94,7 +99,11 @@ def test_check_in_the_command_line(cli, tmp_path):
 
 
 def test_only_the_factorys_own_imports_travel(tmp_path):
-    files = {"model.py": "import os, layers\ndef f():\n from pkg import a", "layers.py": "", "pkg/__init__.py": ""}
+    files = {
+        "model.py": "import os, layers\ndef f():\n from pkg import a",
+        "layers.py": "",
+        "pkg/__init__.py": "",
+    }
     files |= {"pkg/a.py": "from .b import x", "pkg/b.py": "x = 1"}
     for name, text in (files | {".env": "KEY=1", "other.py": "", "data/x.csv": "1", "data/.env": ""}).items():
         (tmp_path / name).parent.mkdir(exist_ok=True)

@@ -32,7 +32,9 @@ def test_every_method_gives_a_finite_step_whatever_the_order_of_objectives(metho
     assert np.isfinite(step).all()
     assert np.isfinite(list(built.alpha.values())).all()
     if kind in ("random", "badly scaled"):
-        assert linear_step(method, g[:, ::-1].copy(), values[::-1].copy(), r[::-1])[1] == pytest.approx(step, rel=1e-4, abs=1e-7)
+        assert linear_step(method, g[:, ::-1].copy(), values[::-1].copy(), r[::-1])[1] == pytest.approx(
+            step, rel=1e-4, abs=1e-7
+        )
 
 
 @pytest.mark.parametrize("options", [{}, {"u": 0.05}])
@@ -77,7 +79,9 @@ def test_rivals_end_near_the_ray(method, within):
 def test_smooth_chebyshev_ends_at_the_minimum_of_its_own_scalar():
     front = vlmop2_front(np.linspace(-1, 1, 100_001)).T
     best = front[np.exp(front * [0.3, 0.7] / 0.02).sum(axis=1).argmin()]
-    result = ps.train(vlmop2.problem(), {"f1": 0.3, "f2": 0.7}, method="smooth-chebyshev", options={"mu": 0.02}, **EXACT)
+    result = ps.train(
+        vlmop2.problem(), {"f1": 0.3, "f2": 0.7}, method="smooth-chebyshev", options={"mu": 0.02}, **EXACT
+    )
     assert list(result.curve[-1]["val"].values()) == pytest.approx(best, abs=1e-4)
 
 
@@ -102,7 +106,10 @@ def test_a_zero_preference_means_do_not_care():
 def test_the_floor_rules_out_a_weakly_optimal_point():
     problem = problems.bowls()
     problem.losses = lambda x, _: {"a": 1 + x[0] ** 2, "b": (x[1] - 0.7) ** 2}
-    b = {floor: ps.train(problem, {"a": 1, "b": 1}, options={"floor": floor}, **EXACT).curve[-1]["val"]["b"] for floor in (0, 0.1)}
+    b = {
+        floor: ps.train(problem, {"a": 1, "b": 1}, options={"floor": floor}, **EXACT).curve[-1]["val"]["b"]
+        for floor in (0, 0.1)
+    }
     assert b[0] > 0.1
     assert b[0.1] < 1e-6
 
@@ -127,6 +134,15 @@ def test_most_noisy_steps_take_one_backward_pass():
     restored = ps.XWCMGDA(optimizer, {"f1": 1, "f2": 1})
     restored.load_state_dict(json.loads(json.dumps(xwc.state_dict())))
     assert restored.alpha == xwc.alpha
+
+
+def test_a_loss_that_was_flat_at_first_is_not_blown_up():
+    x = torch.zeros(2, requires_grad=True)
+    xwc = ps.XWCMGDA(torch.optim.SGD([x], 1e-3), {"a": 1, "b": 1}, steps=1000, damping=True)
+    for step in range(15):
+        x.grad = None
+        xwc.backward({"a": x[0], "b": x[1] * (1e-9 if step < 5 else 1) + 5})
+        assert x.grad.norm() < 3
 
 
 def final_alpha(batch_loss, validation, **options):

@@ -17,7 +17,10 @@ from paretosweep.methods import METHODS, method_class
 from paretosweep.methods.jacobian import Jacobian
 
 PREFERENCE = {"a": 1, "b": 2}
-DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU"))]
+DEVICES = [
+    "cpu",
+    pytest.param("cuda", marks=pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")),
+]
 
 
 def rows(count=256, seed=0):
@@ -49,7 +52,11 @@ def tied():
 
 
 def checkpointed(reentrant):
-    return Custom(lambda m, x: checkpoint(m.rest, m.first(x), use_reentrant=reentrant), first=nn.Linear(8, 8), rest=mlp(nn.Tanh()))
+    return Custom(
+        lambda m, x: checkpoint(m.rest, m.first(x), use_reentrant=reentrant),
+        first=nn.Linear(8, 8),
+        rest=mlp(nn.Tanh()),
+    )
 
 
 def embedded():
@@ -63,7 +70,11 @@ MODELS = {
     "batch norm": lambda: mlp(nn.BatchNorm1d(16), nn.ReLU()),
     "dropout": lambda: mlp(nn.Dropout(0.1)),
     "in place": lambda: mlp(nn.ReLU(inplace=True)),
-    "lstm": lambda: Custom(lambda m, x: m.head(m.lstm(x.view(-1, 2, 4))[0].flatten(1)), lstm=nn.LSTM(4, 8, batch_first=True), head=nn.Linear(16, 2)),
+    "lstm": lambda: Custom(
+        lambda m, x: m.head(m.lstm(x.view(-1, 2, 4))[0].flatten(1)),
+        lstm=nn.LSTM(4, 8, batch_first=True),
+        head=nn.Linear(16, 2),
+    ),
     "checkpointing": lambda: checkpointed(False),
     "reentrant checkpointing": lambda: checkpointed(True),
     "frozen": lambda: mlp(nn.Linear(16, 16).requires_grad_(False)),
@@ -94,7 +105,9 @@ def test_a_gram_step_gives_autograds_gradient_and_gram_matrix(name):
     for task in "ab":
         twin = copy.deepcopy(model)
         losses(twin(x), y)[task].backward()
-        flat.append(torch.cat([(0 * p if p.grad is None else p.grad.to_dense()).detach().flatten() for p in twin.parameters()]))
+        flat.append(
+            torch.cat([(0 * p if p.grad is None else p.grad.to_dense()).detach().flatten() for p in twin.parameters()])
+        )
     g, optimizer = torch.stack(flat), torch.optim.SGD(model.parameters(), 0.1)
     jacobian = Jacobian([optimizer], 2, 1.0)
     jacobian.add(dict(enumerate(losses(model(x), y).values())), 1.0)
@@ -149,7 +162,9 @@ def test_autocast_with_normalisation_layers(precision, device):
 def loop(model, batches, method="xwc-mgda", scaler=None, accumulate=1, spoil=None, **options):
     """An own loop. Returns α after each step."""
     optimizer, alphas = torch.optim.SGD(model.parameters(), 0.05), []
-    built = method_class(method)(optimizer, PREFERENCE, steps=len(batches), scaler=scaler, accumulate=accumulate, **options)
+    built = method_class(method)(
+        optimizer, PREFERENCE, steps=len(batches), scaler=scaler, accumulate=accumulate, **options
+    )
     for step, (x, y) in enumerate(batches):
         optimizer.zero_grad()
         for part, target in zip(x.chunk(accumulate), y.chunk(accumulate), strict=True):
@@ -169,7 +184,9 @@ def twins():
 
 def test_alpha_does_not_depend_on_the_scalers_scale():
     plain, scaled, batches = twins()
-    assert loop(scaled, batches, scaler=torch.amp.GradScaler("cpu", 2.0**20)) == pytest.approx(loop(plain, batches), abs=1e-5)
+    assert loop(scaled, batches, scaler=torch.amp.GradScaler("cpu", 2.0**20)) == pytest.approx(
+        loop(plain, batches), abs=1e-5
+    )
     torch.testing.assert_close(scaled.state_dict(), plain.state_dict())
 
 
@@ -252,7 +269,9 @@ def rank_main(rank, folder):
     torch.set_num_threads(1)
     dist.init_process_group("gloo", f"file://{folder}/meeting", rank=rank, world_size=2)
     model, _, batches = twins()
-    alphas = loop(nn.parallel.DistributedDataParallel(model), [(x.chunk(2)[rank], y.chunk(2)[rank]) for x, y in batches])
+    alphas = loop(
+        nn.parallel.DistributedDataParallel(model), [(x.chunk(2)[rank], y.chunk(2)[rank]) for x, y in batches]
+    )
     torch.save((alphas, model.state_dict()), folder / f"{rank}.pt")
     dist.destroy_process_group()
 

@@ -47,7 +47,10 @@ def test_a_changed_job_is_refused_with_the_difference(tmp_path):
         sweep(values, out, {"train.lr": 0.1})
     with pytest.raises(ps.InputError, match="holds another sweep, 'test'"):
         sweep(values | {"name": "other"}, out)
-    with pytest.MonkeyPatch.context() as patch, pytest.raises(ps.InputError, match="train data: its values have changed"):
+    with (
+        pytest.MonkeyPatch.context() as patch,
+        pytest.raises(ps.InputError, match="train data: its values have changed"),
+    ):
         patch.setenv("DATA", "1")
         sweep(values, out)
     code.write_text(code.read_text().replace("nn.Tanh()", "nn.ReLU()"))

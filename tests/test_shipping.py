@@ -33,7 +33,9 @@ def test_a_saved_model_reproduces_its_row(front, cli):
     problem = problems.regression(norm=True)
     (model := problem.model()).load_state_dict(load_file("m.safetensors"))
     for loaded in (model.eval(), front.model(row["trial"])):
-        assert problem.losses(loaded(problem.test[0]), problem.test[1])["b"].item() == pytest.approx(row["test_b"], rel=1e-5)
+        assert problem.losses(loaded(problem.test[0]), problem.test[1])["b"].item() == pytest.approx(
+            row["test_b"], rel=1e-5
+        )
 
 
 def test_a_trial_stores_only_what_it_trained(front):
@@ -43,7 +45,10 @@ def test_a_trial_stores_only_what_it_trained(front):
 
 
 def test_a_registered_model_loads_without_the_job(front, cli, tmp_path):
-    row, problem = json.loads(cli("pick", front.records.folder.root, "--register", "mine", "--json")), problems.regression()
+    row, problem = (
+        json.loads(cli("pick", front.records.folder.root, "--register", "mine", "--json")),
+        problems.regression(),
+    )
     assert row["registered"] == "models:/mine/1"
     torch.save(problem.val, tmp_path / "val.pt")
     code = """
@@ -55,7 +60,12 @@ assert served.metadata.signature.inputs.inputs[0].shape == (-1, 6) and served.pr
 assert torch.equal(module(x), torch.tensor(served.predict(x.numpy())))
 print((module(x) - y).square().mean(0)[0].item())
 """
-    done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, env=os.environ | {"MLFLOW_TRACKING_URI": "sqlite:///mlflow.db"})
+    done = subprocess.run(
+        [sys.executable, "-c", code],
+        capture_output=True,
+        text=True,
+        env=os.environ | {"MLFLOW_TRACKING_URI": "sqlite:///mlflow.db"},
+    )
     assert done.returncode == 0, done.stderr
     assert float(done.stdout) == pytest.approx(row["val_a"], rel=1e-5)
 
@@ -85,9 +95,15 @@ def test_exports_hold_the_same_values(front, cli):
 
 def test_duckdb_reads_the_files(front):
     root = front.records.folder.root
-    assert duckdb.sql(f"select count(*) from '{root}/trials.parquet' where on_front").fetchone()[0] == len(front.table)
+    assert duckdb.sql(f"select count(*) from '{root}/trials.parquet' where on_front").fetchall()[0][0] == len(
+        front.table
+    )
     about = json.loads(pq.read_schema(f"{root}/front.parquet").metadata[b"paretosweep"])
-    assert (about["format_version"], about["directions"], about["worst"]) == (1, {"a": "min", "b": "min"}, front.worst)
+    assert (about["format_version"], about["directions"], about["worst"]) == (
+        1,
+        {"a": "min", "b": "min"},
+        front.worst,
+    )
 
 
 def test_compare(front, cli, tmp_path):
@@ -104,8 +120,13 @@ def test_compare(front, cli, tmp_path):
 
 
 def test_improve_beats_an_undertrained_baseline_and_documents_its_columns(tmp_path):
-    baseline = ps.train(problems.regression(), {"a": 3, "b": 1}, method="weighted-sum", **TRAIN | {"steps": 8}, device="cpu")
-    torch.save({"epoch": 1, "state_dict": {f"module.{k}": v for k, v in baseline.model.state_dict().items()}}, tmp_path / "b.pt")
+    baseline = ps.train(
+        problems.regression(), {"a": 3, "b": 1}, method="weighted-sum", **TRAIN | {"steps": 8}, device="cpu"
+    )
+    torch.save(
+        {"epoch": 1, "state_dict": {f"module.{k}": v for k, v in baseline.model.state_dict().items()}},
+        tmp_path / "b.pt",
+    )
     front = sweep(job("regression", rays=3, train=TRAIN), tmp_path / "out", baseline=tmp_path / "b.pt")
     assert front.baseline["val"] == pytest.approx(baseline.val)
     assert front.trials["beats_baseline"].all()
@@ -117,7 +138,9 @@ def test_improve_beats_an_undertrained_baseline_and_documents_its_columns(tmp_pa
     problem = problems.regression()  # the interval agrees with the paired normal one
     (x, y), model = problem.test, front.model(row["trial"])
     paired = ((model(x) - y).square() - (baseline.model(x) - y).square())[:, 0].detach()
-    assert row["high_test_a"] - row["low_test_a"] == pytest.approx(2 * 1.96 * paired.std().item() / len(x) ** 0.5, rel=0.2)
+    assert row["high_test_a"] - row["low_test_a"] == pytest.approx(
+        2 * 1.96 * paired.std().item() / len(x) ** 0.5, rel=0.2
+    )
 
     manual = (ROOT / "docs/results.md").read_text()
     for column in front.trials:

@@ -28,7 +28,9 @@ def gradients(kind, m, rng):
 
 def cone_optimum(gaps, g, u, floor):
     alpha = cp.Variable(len(gaps))
-    cp.Problem(cp.Maximize(gaps @ alpha - u * cp.norm(g @ alpha)), [cp.sum(alpha) == 1, alpha >= floor]).solve(cp.CLARABEL)
+    cp.Problem(cp.Maximize(gaps @ alpha - u * cp.norm(g @ alpha)), [cp.sum(alpha) == 1, alpha >= floor]).solve(
+        cp.CLARABEL
+    )
     above = np.maximum(alpha.value - floor, 0)
     return floor + above * (1 - floor * len(gaps)) / above.sum()
 

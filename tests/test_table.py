@@ -14,7 +14,10 @@ from paretosweep.problems.table.problem import problem
 from tests.conftest import ROOT
 from tests.simulation import sweep
 
-FAIR = {"error": {"kind": "binary", "target": "defaulted"}, "gap": {"kind": "parity", "target": "defaulted", "group": "sex"}}
+FAIR = {
+    "error": {"kind": "binary", "target": "defaulted"},
+    "gap": {"kind": "parity", "target": "defaulted", "group": "sex"},
+}
 
 
 def loans(rows=600):
@@ -55,9 +58,15 @@ SAVED = {
     "no header": (loans().to_csv(index=False, header=False), {"names": list(loans())}),
     "question marks": (loans().to_csv(index=False, na_rep="?"), {}),
     "NA among numbers": (loans().to_csv(index=False, na_rep="NA"), {}),
-    "letter case": (CLEAN.replace("yes", "YES", 50).replace(",no", ",N", 50).replace("defaulted", "Defaulted"), {}),
+    "letter case": (
+        CLEAN.replace("yes", "YES", 50).replace(",no", ",N", 50).replace("defaulted", "Defaulted"),
+        {},
+    ),
     "columns reordered": (loans().iloc[:, ::-1], {}),
-    "thousands": (loans().assign(income=lambda t: t["income"].map("${:,.2f}".format, na_action="ignore")), {}),
+    "thousands": (
+        loans().assign(income=lambda t: t["income"].map("${:,.2f}".format, na_action="ignore")),
+        {},
+    ),
     "day first": (dated("%d.%m.%Y"), {}),
     "month first": (dated("%m/%d/%Y"), {}),
     "month names": (dated("%d %b %Y"), {}),
@@ -75,7 +84,9 @@ def test_files_as_people_save_them(name, tmp_path):
 
 
 def test_parquet_equals_csv(tmp_path):
-    loans().assign(opened=lambda t: pd.to_datetime(t["opened"]), defaulted=lambda t: t["defaulted"] == "yes").to_parquet(tmp_path / "l.parquet")
+    loans().assign(
+        opened=lambda t: pd.to_datetime(t["opened"]), defaulted=lambda t: t["defaulted"] == "yes"
+    ).to_parquet(tmp_path / "l.parquet")
     assert_same(build(tmp_path, CLEAN, path=str(tmp_path / "l.parquet")), build(tmp_path, CLEAN))
 
 
@@ -84,7 +95,11 @@ def test_parquet_equals_csv(tmp_path):
     [
         (CLEAN.encode("cp1252"), {}, "name its `encoding`"),
         (loans().to_csv(index=False, header=False), {}, "list the columns in `names`"),
-        (loans().astype({"debt": object}).replace({"debt": {loans()["debt"][7]: "unknown"}}), {}, "'debt': 'unknown' in data row 8.*`missing`"),
+        (
+            loans().astype({"debt": object}).replace({"debt": {loans()["debt"][7]: "unknown"}}),
+            {},
+            "'debt': 'unknown' in data row 8.*`missing`",
+        ),
         (loans().assign(income="1,234", debt=np.arange(600) % 7), {}, "decimals or thousands. Set `decimal`"),
         (loans().assign(opened=["01/02/2024", "03/04/2024"] * 300), {}, "Set `date_format`"),
         (CLEAN + "1,2\n", {}, "Expected 7 columns, got 2"),
@@ -123,7 +138,11 @@ def test_splits_and_preparation(tmp_path):
     assert not torch.equal(build(tmp_path, CLEAN, split={"seed": 1}).val[0], stratified.val[0])
     timed = build(tmp_path, CLEAN, split={"time": "opened"})
     assert timed.train[0][:, 3].max() < timed.val[0][:, 3].min() <= timed.val[0][:, 3].max() < timed.test[0][:, 3].min()
-    named = build(tmp_path, loans().assign(part=["Train"] * 300 + ["dev"] * 200 + ["test"] * 100), split={"column": "part"})
+    named = build(
+        tmp_path,
+        loans().assign(part=["Train"] * 300 + ["dev"] * 200 + ["test"] * 100),
+        split={"column": "part"},
+    )
     assert [len(split[0]) for split in (named.train, named.val, named.test)] == [300, 200, 100]
 
 
@@ -133,7 +152,10 @@ def test_every_kind_agrees_with_scikit_learn_on_partly_labelled_rows(tmp_path):
     objectives = FAIR | {name: {"kind": kind, "target": target} for name, (kind, target) in more.items()}
     objectives["equal"] = FAIR["gap"] | {"kind": "equal-opportunity"}
     built = build(tmp_path, table, objectives=objectives, split={"column": "part"})
-    result, rows = ps.train(built, dict.fromkeys(objectives, 1), epochs=10, batch_size=16, lr=0.01, device="cpu"), table[1::2]
+    result, rows = (
+        ps.train(built, dict.fromkeys(objectives, 1), epochs=10, batch_size=16, lr=0.01, device="cpu"),
+        table[1::2],
+    )
     from paretosweep.problems.table.predictor import Predictor
 
     got = Predictor(**built.predictor["args"]).predict(result.model, rows)
@@ -154,15 +176,30 @@ def test_ranking_trades_two_labels_and_agrees_with_scikit_learn(tmp_path):
     rng = np.random.default_rng(0)
     table = pd.DataFrame(rng.normal(size=(1500, 2)), columns=["u", "v"]).assign(query=rng.integers(0, 100, 1500))
     table.assign(clicks=(table["u"] > 0.3) * 2, revenue=table["v"].clip(0)).to_parquet(tmp_path / "t.parquet")
-    args = {"path": str(tmp_path / "t.parquet"), "objectives": {n: {"kind": "ranking", "target": n, "query": "query"} for n in ("clicks", "revenue")}}
-    front = sweep({"problem": {"factory": "table", "args": args}, "rays": 3, "train": {"epochs": 15, "batch_size": 16, "lr": 0.01}}, tmp_path / "out")
+    args = {
+        "path": str(tmp_path / "t.parquet"),
+        "objectives": {n: {"kind": "ranking", "target": n, "query": "query"} for n in ("clicks", "revenue")},
+    }
+    front = sweep(
+        {
+            "problem": {"factory": "table", "args": args},
+            "rays": 3,
+            "train": {"epochs": 15, "batch_size": 16, "lr": 0.01},
+        },
+        tmp_path / "out",
+    )
     first, last = front.table.iloc[0], front.table.iloc[-1]
     assert first["val_clicks_ndcg"] > last["val_clicks_ndcg"] + 0.1
     assert last["val_revenue_ndcg"] > first["val_revenue_ndcg"] + 0.1
     built = problem(**args)
     assert not set(built.train.labels["query"].tolist()) & set(built.val.labels["query"].tolist())
-    scores, gains = front.model(first["trial"])(built.val.inputs).detach()[:, 0], built.val.labels["ranking:revenue"]
-    each = [metrics.ndcg_score(gains[None, rows], scores[None, rows], k=10) for rows in built.val.rows if gains[rows].any()]
+    scores, gains = (
+        front.model(first["trial"])(built.val.inputs).detach()[:, 0],
+        built.val.labels["ranking:revenue"],
+    )
+    each = [
+        metrics.ndcg_score(gains[None, rows], scores[None, rows], k=10) for rows in built.val.rows if gains[rows].any()
+    ]
     assert first["val_revenue_ndcg"] == pytest.approx(np.mean(each), rel=1e-5)
 
 
@@ -170,14 +207,19 @@ def test_raw_rows_reproduce_the_sweep_from_the_command_line_and_the_registry(cli
     table = loans().assign(part=["train", "val"] * 300)
     table.to_csv("loans.csv", index=False)
     args = {"path": "loans.csv", "objectives": FAIR, "ignore": ["id"], "split": {"column": "part"}}
-    row = sweep({"problem": {"factory": "table", "args": args}, "rays": 3, "train": {"lr": 0.01, "batch_size": 64}}, "out").pick()
+    row = sweep(
+        {"problem": {"factory": "table", "args": args}, "rays": 3, "train": {"lr": 0.01, "batch_size": 64}},
+        "out",
+    ).pick()
     os.remove("loans.csv")
     rows = table[1::2].reset_index(drop=True)
     rows.drop(columns="defaulted").iloc[:, ::-1].to_csv("new.csv", index=False, sep=";", decimal=",")
     cli("predict", "out", "new.csv", "--out", "scores.csv")
     scores = pd.read_csv("scores.csv")
     assert (scores["defaulted"] == rows["defaulted"]).mean() == pytest.approx(row["val_accuracy"])
-    assert metrics.log_loss(rows["defaulted"], scores["defaulted_probability"]) == pytest.approx(row["val_error"], rel=1e-5)
+    assert metrics.log_loss(rows["defaulted"], scores["defaulted_probability"]) == pytest.approx(
+        row["val_error"], rel=1e-5
+    )
     assert ps.load("out").predict(rows.assign(insurer="unseen", debt=None))["defaulted_probability"].notna().all()
     with pytest.raises(ps.InputError, match="no column 'debt'"):
         ps.load("out").predict(rows.drop(columns="debt"))
@@ -186,7 +228,12 @@ def test_raw_rows_reproduce_the_sweep_from_the_command_line_and_the_registry(cli
     code = "import mlflow, pandas; rows = pandas.read_json('rows.json', convert_dates=False); "
     code += "print(mlflow.pyfunc.load_model('models:/loans/1').predict(rows)['defaulted_probability'].tolist())"
     rows.to_json("rows.json")
-    done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, env=os.environ | {"MLFLOW_TRACKING_URI": "sqlite:///mlflow.db"})
+    done = subprocess.run(
+        [sys.executable, "-c", code],
+        capture_output=True,
+        text=True,
+        env=os.environ | {"MLFLOW_TRACKING_URI": "sqlite:///mlflow.db"},
+    )
     assert done.returncode == 0, done.stderr
     assert json.loads(done.stdout) == pytest.approx(scores["defaulted_probability"].tolist(), rel=1e-5)
 
@@ -196,7 +243,12 @@ def test_raw_rows_reproduce_the_sweep_from_the_command_line_and_the_registry(cli
     [
         ("adult", {"path": "adult/adult.data", "test": "adult/adult.test"}, "test_error", 0.33),
         ("bike", {"path": "bike/hour.csv"}, "test_registered_rmse", 60),
-        ("wine", {"path": ["wine/winequality-red.csv", "wine/winequality-white.csv"]}, "test_quality_rmse", 0.75),
+        (
+            "wine",
+            {"path": ["wine/winequality-red.csv", "wine/winequality-white.csv"]},
+            "test_quality_rmse",
+            0.75,
+        ),
     ],
 )
 def test_public_tables_as_they_lie(name, files, metric, bound, data, tmp_path):

@@ -25,7 +25,9 @@ def test_a_seed_fixes_the_result():
 
 def test_values_are_of_whole_splits_and_of_the_returned_model():
     problem = problems.regression(rows=500)
-    problem.losses = lambda output, target: dict(zip("ab", (output - target).mean(0).abs(), strict=True))  # biased on batches
+    problem.losses = lambda output, target: dict(
+        zip("ab", (output - target).mean(0).abs(), strict=True)
+    )  # biased on batches
     result = ps.train(problem, PREFERENCE, **QUICK)
     for split in ("train", "val", "test"):
         x, y = getattr(problem, split)
@@ -40,7 +42,9 @@ def test_the_best_checkpoint_is_chosen_on_validation_alone():
     assert result.best_step == best["step"] < result.steps
     assert result.val["a"] == best["val"]["a"]
     problem.test = (problem.test[0], -problem.test[1])
-    assert ps.train(problem, PREFERENCE, **QUICK | {"lr": 0.3, "schedule": "constant", "eval_every": 1}).val == result.val
+    assert (
+        ps.train(problem, PREFERENCE, **QUICK | {"lr": 0.3, "schedule": "constant", "eval_every": 1}).val == result.val
+    )
 
 
 def test_patience_stops_a_ray_early():
@@ -51,7 +55,12 @@ def test_patience_stops_a_ray_early():
 @pytest.mark.parametrize("name", sorted(OPTIMIZERS.keys() - {"lbfgs", "sparseadam", "muon"}))
 def test_any_optimiser_by_name(name):
     problem = ps.Problem(model=mlp, train=rows(), val=rows(seed=1), losses=losses)
-    assert ps.train(problem, PREFERENCE, optimizer=name.upper(), **QUICK | {"lr": 1.0 if name == "adadelta" else 0.05}).val["b"] < 1
+    assert (
+        ps.train(
+            problem, PREFERENCE, optimizer=name.upper(), **QUICK | {"lr": 1.0 if name == "adadelta" else 0.05}
+        ).val["b"]
+        < 1
+    )
 
 
 def test_the_schedule():
@@ -96,13 +105,18 @@ def test_a_summary_streams_outputs_that_are_too_large(monkeypatch):
     monkeypatch.setattr(evaluation, "GATHER_LIMIT", 1000)
     with pytest.raises(ps.InputError, match="summary"):
         ps.train(problem, PREFERENCE, **QUICK)
-    problem.summary = lambda output, target: ((output - target).square().sum(0, keepdim=True), torch.tensor([len(target)]))
+    problem.summary = lambda output, target: (
+        (output - target).square().sum(0, keepdim=True),
+        torch.tensor([len(target)]),
+    )
     problem.metrics = lambda sums, counts: dict(zip("ab", sums.sum(0) / counts.sum(), strict=True))
     assert ps.train(problem, PREFERENCE, **QUICK).val == pytest.approx(whole, rel=1e-3)
 
 
 def test_a_model_that_works_in_place_cannot_change_the_data():
-    problem = ps.Problem(model=lambda: nn.Sequential(nn.ReLU(inplace=True), mlp()), train=rows(), val=rows(), losses=losses)
+    problem = ps.Problem(
+        model=lambda: nn.Sequential(nn.ReLU(inplace=True), mlp()), train=rows(), val=rows(), losses=losses
+    )
     ps.train(problem, PREFERENCE, **QUICK)
     assert torch.equal(problem.val[0], rows()[0])
 
@@ -148,6 +162,7 @@ def test_bad_settings_are_named(call, message):
 def test_training_imports_no_ray_mlflow_or_optuna():
     code = (
         "import sys, paretosweep as ps; from paretosweep.problems.vlmop2 import problem;"
-        "ps.train(problem(), {'f1': 1, 'f2': 1}, steps=2); sys.exit(bool({'ray', 'mlflow', 'optuna'} & set(sys.modules)))"
+        "ps.train(problem(), {'f1': 1, 'f2': 1}, steps=2);"
+        "sys.exit(bool({'ray', 'mlflow', 'optuna'} & set(sys.modules)))"
     )
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0

@@ -81,9 +81,7 @@ def _ranges(series: Sequence[Series], focus: pd.DataFrame, column: str) -> list[
     return view(drawn[drawn.between(low, high)].to_numpy(), 0.06)
 
 
-def plane(
-    axes: Axes, series: Sequence[Series], focus: pd.DataFrame, rays: Sequence[Sequence[float]] = ()
-) -> Figure:
+def plane(axes: Axes, series: Sequence[Series], focus: pd.DataFrame, rays: Sequence[Sequence[float]] = ()) -> Figure:
     """A front of two axes. `rays` holds x0, y0, x1, y1 for each line."""
     x, y = (f"val_{name}" for name in axes.names)
     data = [_scatter(one, x, y) for one in series]
@@ -91,7 +89,7 @@ def plane(
         ends = {key: [v for ray in rays for v in (ray[i], ray[i + 2], None)] for i, key in enumerate("xy")}
         style = {"mode": "lines", "hoverinfo": "skip", "line": {"color": GREY, "width": 1, "dash": "dot"}}
         data.insert(0, {"name": "rays", "visible": len(rays) <= 64 or "legendonly", **ends, **style})
-    figure = _figure(data, *(axis_title(axes, name) for name in axes.names), height=540)
+    figure = _figure(data, axis_title(axes, axes.names[0]), axis_title(axes, axes.names[1]), 540)
     for key, column in (("xaxis", x), ("yaxis", y)):
         figure["layout"][key]["range"] = _ranges(series, focus, column)
     return figure
@@ -185,15 +183,11 @@ def history(curves: Mapping[str, pd.DataFrame]) -> Figure:
         }
         for (name, curve), colour in zip(curves.items(), itertools.cycle(COLOURS))
     ]
-    return _figure(
-        data, "seconds of training, summed over trials", "hypervolume", 340, showlegend=len(data) > 1
-    )
+    return _figure(data, "seconds of training, summed over trials", "hypervolume", 340, showlegend=len(data) > 1)
 
 
 def curves(names: Sequence[str], y: str) -> Figure:
     """Empty lines, one per objective, which the page fills with the chosen trial's."""
     lines = zip(names, itertools.cycle(COLOURS))
-    data = [
-        {"name": escape(name), "mode": "lines+markers", "line": {"color": colour}} for name, colour in lines
-    ]
+    data = [{"name": escape(name), "mode": "lines+markers", "line": {"color": colour}} for name, colour in lines]
     return _figure(data, "step", y, 340, showlegend=True)

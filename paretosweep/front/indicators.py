@@ -42,9 +42,7 @@ def hypervolume(points: np.ndarray, worst: np.ndarray) -> float:
     if m <= 4 or n <= 12 or float(n) ** (m / 2) <= 2e6:
         return float(moocore.hypervolume(inside, ref=worst))
     span = worst - inside.min(axis=0)
-    return float(
-        moocore.hv_approx((inside - worst) / span + 1, ref=np.ones(m), nsamples=20_000) * span.prod()
-    )
+    return float(moocore.hv_approx((inside - worst) / span + 1, ref=np.ones(m), nsamples=20_000) * span.prod())
 
 
 def widest_gap(front: np.ndarray) -> float:

@@ -47,12 +47,9 @@ class Page:
         """A menu of trials, whose `losses` and `alpha` fill the figures with those ids."""
         self._data["trials"] = trials
         options = (
-            f"<option value={n}{' selected' if n == first else ''}>{escape(t['label'])}"
-            for n, t in trials.items()
+            f"<option value={n}{' selected' if n == first else ''}>{escape(t['label'])}" for n, t in trials.items()
         )
-        self._parts.append(
-            f"<p><select id=trial aria-label=Trial>{''.join(options)}</select> <code id=command></code>"
-        )
+        self._parts.append(f"<p><select id=trial aria-label=Trial>{''.join(options)}</select> <code id=command></code>")
 
     def html(self) -> str:
         own, plotly = files("paretosweep.front"), files("plotly").joinpath("package_data/plotly.min.js")

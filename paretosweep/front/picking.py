@@ -75,9 +75,5 @@ def _best(rows: pd.DataFrame, best: str, directions: Mapping[str, str | None]) -
     if name not in directions:
         raise InputError(f"best: there is no objective or metric {name!r}. {suggest(name, directions)}")
     if not direction:
-        raise InputError(
-            f"best: say whether {name!r} should be high or low, with '{name}:max' or '{name}:min'."
-        )
-    return rows.sort_values(
-        [f"val_{name}", "on_front", "trial"], ascending=[direction == "min", False, True]
-    ).iloc[0]
+        raise InputError(f"best: say whether {name!r} should be high or low, with '{name}:max' or '{name}:min'.")
+    return rows.sort_values([f"val_{name}", "on_front", "trial"], ascending=[direction == "min", False, True]).iloc[0]

@@ -28,10 +28,7 @@ class Axes:
         return np.array([values.get(name, np.nan) for name in self.directions], dtype=float) * self.signs
 
     def points(self, trials: pd.DataFrame, split: str = "val") -> np.ndarray:
-        return (
-            trials.reindex(columns=[f"{split}_{name}" for name in self.directions]).to_numpy(float)
-            * self.signs
-        )
+        return trials.reindex(columns=[f"{split}_{name}" for name in self.directions]).to_numpy(float) * self.signs
 
     def on_front(self, trials: pd.DataFrame) -> np.ndarray:
         """Which rows form the front. Of trials with equal values, the one with the lowest number does."""

@@ -23,9 +23,7 @@ def require_loss(name: str, loss: object) -> None:
     if not isinstance(loss, Tensor):
         raise InputError(f"losses: {name!r} is a {type(loss).__name__}. Return a tensor, without .item().")
     if loss.numel() != 1:
-        raise InputError(
-            f"losses: {name!r} has shape {tuple(loss.shape)}. Make it a scalar, as with .mean()."
-        )
+        raise InputError(f"losses: {name!r} has shape {tuple(loss.shape)}. Make it a scalar, as with .mean().")
     if not loss.requires_grad:
         raise InputError(
             f"losses: {name!r} has no gradient. Compute it from the model's output without detach(), argmax "
@@ -68,9 +66,7 @@ class Method(Stateful):
         self.optimizers = [optimizer] if isinstance(optimizer, Optimizer) else list(optimizer)
         self.steps, self.accumulate = steps, accumulate
         self.scaler = scaler if scaler is not None and scaler.is_enabled() else None
-        self.distributed = (
-            dist.is_available() and dist.is_initialized() if distributed is None else distributed
-        )
+        self.distributed = dist.is_available() and dist.is_initialized() if distributed is None else distributed
         self.ray = Ray.of(preference, reference)
         self.names = [name for name, r in self.ray.preference.items() if r]
         self._index = {name: i for i, name in enumerate(self.names)}
@@ -95,9 +91,7 @@ class Method(Stateful):
     @property
     def alpha(self) -> dict[str, float]:
         """The latest α, by objective."""
-        return dict.fromkeys(self.ray.preference, 0.0) | dict(
-            zip(self.names, self._alpha.tolist(), strict=True)
-        )
+        return dict.fromkeys(self.ray.preference, 0.0) | dict(zip(self.names, self._alpha.tolist(), strict=True))
 
     def backward(self, losses: Mapping[str, Tensor]) -> None:
         """Add this batch's gradient to `.grad`. A loss that is left out is skipped."""

@@ -48,9 +48,7 @@ class Damper(Stateful):
         if len(losses) >= self.period:
             moved = r * (tracker.level - before)
             drift = float(anchor @ (moved - anchor @ moved) ** 2 / self.period) ** 0.5 * horizon
-            self.period = (
-                max(self.period // 2, 1) if drift > DRIFT * noise else min(self.period + 1, LONGEST_PERIOD)
-            )
+            self.period = max(self.period // 2, 1) if drift > DRIFT * noise else min(self.period + 1, LONGEST_PERIOD)
 
         # Early gaps say little about the final ones, and while all losses fall there is no trade to make.
         ahead = (max(1 - step / steps, 0) if steps else min(100 / step, 1)) ** 4

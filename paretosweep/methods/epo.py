@@ -8,9 +8,7 @@ from paretosweep.methods.subproblem import solve_linear
 ON_RAY = 1e-4  # the non-uniformity below which a point counts as on its ray
 
 
-def epo_program(
-    gaps: np.ndarray, gram: np.ndarray, r: np.ndarray
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def epo_program(gaps: np.ndarray, gram: np.ndarray, r: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The gain, rows and bounds of the paper's linear program, for the positive gaps r ⊙ (l − b).
 
     With ĝ the gaps over their sum, μ = Σ ĝ log(m ĝ) and a = r ⊙ (log(m ĝ) − μ): off the ray,

@@ -24,9 +24,10 @@ class ExactnessProbe:
 
     def stepped(self) -> None:
         """Call after the optimiser's step, and before the next gradients take up memory."""
-        for start, parameter, gradient in zip(self.move, self.parameters, self.gradients, strict=True):
-            torch.sub(parameter.detach(), start, out=start)
-            self.slope += 0.0 if gradient is None else float((gradient * start).sum())
+        for k, (parameter, gradient) in enumerate(zip(self.parameters, self.gradients, strict=True)):
+            move = parameter.detach() - self.move[k]
+            self.slope += 0.0 if gradient is None else float((gradient * move).sum())
+            self.move[k] = move.to(torch.bfloat16)  # precise enough, in half the memory
         self.gradients = []
 
     def passes(self, jacobian: Jacobian, losses: np.ndarray) -> bool:

@@ -129,9 +129,7 @@ def _blocks(column: list[Tensor | None]) -> Iterator[tuple[Any, Tensor]]:
     rows = None
     if all(gradient.is_sparse for gradient in given):  # only the rows of an embedding that were looked up
         rows = torch.cat([gradient.coalesce().indices()[0] for gradient in given]).unique()
-    flat = [
-        None if g is None else (g if rows is None else g.index_select(0, rows)).to_dense() for g in column
-    ]
+    flat = [None if g is None else (g if rows is None else g.index_select(0, rows)).to_dense() for g in column]
     flat = [None if g is None else g.reshape(-1) for g in flat]
     sample = next(g for g in flat if g is not None)
     for start in range(0, len(sample), _CHUNK):

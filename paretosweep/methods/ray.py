@@ -30,13 +30,9 @@ class Ray:
                     raise InputError(f"{key}.{name}: {value!r} must be a finite number.")
         for name, value in preference.items():
             if value < 0:
-                raise InputError(
-                    f"preference.{name}: {value} is negative. Use 0 or more; 0 is 'do not care'."
-                )
+                raise InputError(f"preference.{name}: {value} is negative. Use 0 or more; 0 is 'do not care'.")
         if not any(preference.values()):
-            raise InputError(
-                f"preference: {dict(preference)} is all zero. Give an objective a positive weight."
-            )
+            raise InputError(f"preference: {dict(preference)} is all zero. Give an objective a positive weight.")
         return cls(
             {name: float(value) for name, value in preference.items()},
             {name: float(reference.get(name, 0.0)) for name in preference},

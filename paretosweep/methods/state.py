@@ -23,6 +23,4 @@ class Stateful:
             if isinstance(current := getattr(self, name), Stateful):
                 current.load_state_dict(state[name])
             else:
-                setattr(
-                    self, name, (np.array if isinstance(current, np.ndarray) else copy.deepcopy)(state[name])
-                )
+                setattr(self, name, (np.array if isinstance(current, np.ndarray) else copy.deepcopy)(state[name]))

@@ -1,7 +1,5 @@
 """The weighted sum."""
 
-from collections.abc import Mapping
-
 from paretosweep.methods.base import Method
 
 

@@ -150,10 +150,12 @@ class XWCMGDA(Method):
     def review(self, losses: np.ndarray) -> np.ndarray:
         if len(self.names) == 1:
             return self.weights
-        r, eta = self.r, learning_rate(self.optimizers) * self._stretch(self._damper.anchor)
+        r, stretch = self.r, self._stretch(self._damper.anchor)
+        eta = learning_rate(self.optimizers) * stretch
         geometry = (eta * self._gram * np.outer(r, r), r * self._norms, self._floor())
         self._alpha = self._damper.alpha(losses, r, self.b, *geometry, self.step, self.steps)
-        return self.r * self._alpha * self._stretch(self._alpha)
+        # The lengths are stale here. A loss that was flat when they were taken must not be blown up.
+        return r * self._alpha * min(stretch, self._stretch(self._alpha))
 
     def _floor(self) -> np.ndarray:
         if self.floor is not None:
@@ -169,6 +171,5 @@ class XWCMGDA(Method):
         that the losses' gradients span, the one nearest to 1 is taken.
         """
         weights = self.r * alpha
-        if (length := float(weights @ self._norms)) == 0:
-            return 1 / float(weights.sum())
-        return min(max(1.0, self._norms.min()), self._norms.max()) / length
+        norms = np.where(self._norms > 0, self._norms, self._norms.max() or 1.0)
+        return min(max(1.0, norms.min()), norms.max()) / float(weights @ norms)

@@ -51,15 +51,11 @@ def download(folder: Path, source: str = SOURCE) -> Path:
 def read_idx(folder: Path, name: str) -> Tensor:
     packed = folder / f"{name}.gz"
     if not packed.exists() and not (folder / name).exists():
-        raise InputError(
-            f"problem.args.path: {str(folder)!r} has no {name}.gz. Name the folder of the IDX files."
-        )
+        raise InputError(f"problem.args.path: {str(folder)!r} has no {name}.gz. Name the folder of the IDX files.")
     data = gzip.decompress(packed.read_bytes()) if packed.exists() else (folder / name).read_bytes()
     shape = np.frombuffer(data, ">u4", count=data[3], offset=4).tolist() if data[:3] == b"\0\0\x08" else []
     if not shape or len(data) != 4 + 4 * len(shape) + math.prod(shape):
-        raise InputError(
-            f"problem.args.path: {name} in {str(folder)!r} is no whole IDX file. Fetch it again."
-        )
+        raise InputError(f"problem.args.path: {name} in {str(folder)!r} is no whole IDX file. Fetch it again.")
     return torch.from_numpy(np.frombuffer(data, np.uint8, offset=4 + 4 * len(shape)).reshape(shape).copy())
 
 
@@ -76,9 +72,7 @@ def problem(
 ) -> Problem:
     """`items` images on a 36 by 36 canvas. `width` is that of the MLP's last shared layer."""
     if model not in ("lenet", "mlp") or items not in (2, 3, 4):
-        raise InputError(
-            f"problem.args: model ({model!r}) is 'lenet' or 'mlp', and items ({items}) is 2, 3 or 4."
-        )
+        raise InputError(f"problem.args: model ({model!r}) is 'lenet' or 'mlp', and items ({items}) is 2, 3 or 4.")
     folder = Path(path).expanduser() if path else download(Path.home() / ".cache/paretosweep/fashion-mnist")
     images, labels, test_images, test_labels = (read_idx(folder, name) for name in FILES)
     corners, cut = dict(list(CORNERS.items())[:items]), len(images) * 11 // 12

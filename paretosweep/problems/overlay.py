@@ -50,6 +50,4 @@ def classification(model: Callable[[], nn.Module], names: Sequence[str], splits:
         accuracies = (logits.argmax(-1) == labels).double().mean(0).tolist()
         return {f"{name}_accuracy": accuracy for name, accuracy in zip(names, accuracies, strict=True)}
 
-    return Problem(
-        model=model, train=splits[0], val=splits[1], test=splits[2], losses=losses, metrics=metrics
-    )
+    return Problem(model=model, train=splits[0], val=splits[1], test=splits[2], losses=losses, metrics=metrics)

@@ -46,9 +46,7 @@ def problem(
     try:
         from transformers import AutoModel, AutoTokenizer
     except ImportError:
-        raise InputError(
-            "The text problem needs transformers. In the checkout, run: pip install '.[text]'"
-        ) from None
+        raise InputError("The text problem needs transformers. In the checkout, run: pip install '.[text]'") from None
     objectives = {name: {"kind": "regression", "target": column} for name, column in targets.items()}
     options = Options.model_validate({"path": path, "objectives": objectives, "split": {"column": split}})
     sheet = open_sheet(path, options, [text, *targets.values()])
@@ -56,9 +54,7 @@ def problem(
     parts = torch.from_numpy(splits.assign(rows, options, np.zeros(sheet.rows, int), [], None))
     values = torch.from_numpy(np.stack([rows.numbers(column) for column in targets.values()], axis=1)).float()
     if values.isnan().any():
-        raise InputError(
-            f"{path}: data row {int(values.isnan().any(1).nonzero()[0]) + 1} lacks a target. Remove it."
-        )
+        raise InputError(f"{path}: data row {int(values.isnan().any(1).nonzero()[0]) + 1} lacks a target. Remove it.")
     mean, scale = values[parts == splits.TRAIN].mean(0), values[parts == splits.TRAIN].std(0)
 
     tokenizer, pretrained = (
@@ -68,7 +64,7 @@ def problem(
     sentences = [sentence or "" for sentence in sheet.column(text).to_pylist()]
     encoded = tokenizer(sentences, padding=True, truncation=True, max_length=tokens, return_tensors="pt")
     by_length = encoded["attention_mask"].sum(1).argsort(stable=True)  # so that evaluation pads little
-    data = {
+    data: dict[str, Any] = {
         name: (
             {key: encoded[key][index] for key in ("input_ids", "attention_mask")},
             (values[index] - mean) / scale,
@@ -89,4 +85,4 @@ def problem(
         losses=losses,
         metrics=metrics,
         **data,
-    )  # type: ignore[arg-type]
+    )

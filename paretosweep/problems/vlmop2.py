@@ -19,8 +19,6 @@ def problem(n: int = 20) -> Problem:
     """f1 = 1 − exp(−‖x − e/√n‖²) and f2 = 1 − exp(−‖x + e/√n‖²), with e the vector of ones."""
 
     def losses(x: Tensor, _: None) -> dict[str, Tensor]:
-        return {
-            name: 1 - torch.exp(-(x - sign / n**0.5).square().sum()) for name, sign in (("f1", 1), ("f2", -1))
-        }
+        return {name: 1 - torch.exp(-(x - sign / n**0.5).square().sum()) for name, sign in (("f1", 1), ("f2", -1))}
 
     return Problem(model=lambda: Point(n), losses=losses)

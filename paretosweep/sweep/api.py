@@ -126,9 +126,7 @@ def _sweep(
                         fit(cluster, session, interrupts.check, tell)
             if not any(trial.usable for trial in session.done):
                 raise (
-                    session.all_failed()
-                    if session.done
-                    else SweepError("stop.seconds passed before any trial began.")
+                    session.all_failed() if session.done else SweepError("stop.seconds passed before any trial began.")
                 )
         except BaseException as error:
             if session is not None:
@@ -151,19 +149,13 @@ def _open(
 ) -> Header:
     """Store the header for this run, and clear the failures that get another chance."""
     has_work = continuation.has_work(records)
-    if (
-        earlier
-        and has_work
-        and (lines := continuation.data_differences(earlier.findings.data, findings.data))
-    ):
+    if earlier and has_work and (lines := continuation.data_differences(earlier.findings.data, findings.data)):
         continuation.refuse(records, lines)
     for trial in records.trials() if retry_failed or not has_work else ():
         if trial.status == "failed":
             records.discard(trial)
     files = {name: redact(text) for name, text in source.files.items()}
-    header = Header(
-        uuid.uuid4().hex, job.public(), findings, source.base, files, time.time(), baseline_digest
-    )
+    header = Header(uuid.uuid4().hex, job.public(), findings, source.base, files, time.time(), baseline_digest)
     if earlier:
         header.id, header.started_at = earlier.id, earlier.started_at
         header.findings = earlier.findings if has_work else findings  # rays were planned from these

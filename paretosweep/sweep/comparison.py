@@ -27,9 +27,7 @@ class Comparison:
             if front.table.empty:
                 raise InputError(f"{label} has no finished trial to compare. Leave it out.")
         for name in worst.keys() - first.directions.keys():
-            raise InputError(
-                f"--worst: {name!r} is not an axis of the front. {suggest(name, first.directions)}"
-            )
+            raise InputError(f"--worst: {name!r} is not an axis of the front. {suggest(name, first.directions)}")
         self.entries = {
             f"{front.records.folder.label} ({method})": (front, rows)
             for front in fronts
@@ -37,19 +35,14 @@ class Comparison:
         }
         groups = [group for _, rows in self.entries.values() for _, group in rows.groupby("seed")]
         agreed = {n: v for n, v in first.header.job["worst"].items() if all(f.worst[n] == v for f in fronts)}
-        self.worst = self.axes.worst(
-            pd.concat([g[self.axes.on_front(g)] for g in groups]), agreed | dict(worst)
-        )
+        self.worst = self.axes.worst(pd.concat([g[self.axes.on_front(g)] for g in groups]), agreed | dict(worst))
         table = pd.DataFrame([self._row(front, rows, first) for front, rows in self.entries.values()])
-        self.table = table.dropna(axis=1, how="all").sort_values(
-            "hypervolume", ascending=False, ignore_index=True
-        )
+        self.table = table.dropna(axis=1, how="all").sort_values("hypervolume", ascending=False, ignore_index=True)
 
     def _row(self, front: Front, rows: pd.DataFrame, first: Front) -> dict:
         seeds = [group for _, group in rows.groupby("seed")]
         val, test = (
-            pd.Series([self.axes.hypervolume(g, self.worst, split) for g in seeds])
-            for split in ("val", "test")
+            pd.Series([self.axes.hypervolume(g, self.worst, split) for g in seeds]) for split in ("val", "test")
         )
         return {
             "sweep": front.records.folder.label,

@@ -17,14 +17,10 @@ def earlier_sweep(records: Records, job: Job, source: Source, baseline_digest: s
     label, header = records.folder.label, records.header()
     if header is None:
         if names := records.folder.names():
-            raise InputError(
-                f"--out: {label} holds other files, such as {names[0]}. Choose a new or empty folder."
-            )
+            raise InputError(f"--out: {label} holds other files, such as {names[0]}. Choose a new or empty folder.")
         return None
     if header.job["name"] != job.name:
-        raise InputError(
-            f"--out: {label} holds another sweep, {header.job['name']!r}. Choose another folder."
-        )
+        raise InputError(f"--out: {label} holds another sweep, {header.job['name']!r}. Choose another folder.")
     differences = _differences(header, job, source, baseline_digest)
     if differences and has_work(records):
         refuse(records, differences)

@@ -10,19 +10,23 @@ DISCOUNT = 0.3  # what is left of a gap's worth for each trial that aimed at it 
 BOX = 0.7  # how much of a gap's worth is the hypervolume that it holds, and not its length
 
 
-def open_edges(points: np.ndarray) -> np.ndarray:
-    """Pairs of rows with no other row between them: the sphere on the pair is empty."""
+def open_edges(points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Pairs of rows with room between them; and that room, as the share of the pair's sphere that is empty."""
+    curve = points.shape[1] <= 2
+    if not curve:  # a chord runs above or below a surface, so look at it from the ideal point
+        points = points - points.min(axis=0) + 0.1
+        points = points / points.sum(axis=1, keepdims=True)
     tree, n = KDTree(points), len(points)
     near = tree.query(points, min(NEIGHBOURS if n > 60 else n, n - 1) + 1)[1]
     order = points.argsort(axis=0)  # neighbours along an axis also bridge the gaps between clusters
     first = np.concatenate([np.arange(n).repeat(near.shape[1]), order[:-1].ravel()])
     second = np.concatenate([near.ravel(), order[1:].ravel()])
-    pairs = np.column_stack(
-        np.divmod(np.unique(np.minimum(first, second) * n + np.maximum(first, second)), n)
-    )
+    pairs = np.column_stack(np.divmod(np.unique(np.minimum(first, second) * n + np.maximum(first, second)), n))
     a, b = points[pairs[:, 0]], points[pairs[:, 1]]
     radius = np.linalg.norm(a - b, axis=1) / 2
-    return pairs[(radius > 1e-9) & (tree.query((a + b) / 2)[0] >= 0.999 * radius)]
+    room = tree.query((a + b) / 2)[0] / np.maximum(radius, 1e-9)
+    wide = (radius > 1e-9) & (room >= (0.999 if curve else 0.3))
+    return pairs[wide], room[wide]
 
 
 def worth(a: np.ndarray, b: np.ndarray) -> np.ndarray:

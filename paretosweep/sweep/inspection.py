@@ -13,7 +13,7 @@ from paretosweep.front.bounds import Bound
 from paretosweep.methods.base import require_loss
 from paretosweep.methods.jacobian import Jacobian
 from paretosweep.methods.ray import Ray
-from paretosweep.sweep.job import Job
+from paretosweep.sweep.job import Job, extremes
 from paretosweep.sweep.records import Findings
 from paretosweep.sweep.workshop import Workshop, describe
 from paretosweep.training import weights
@@ -53,14 +53,8 @@ def _inspect(job: Job, workshop: Workshop, device: str, baseline: bytes | None) 
         raise InputError(f"losses: there are {len(objectives)} objectives. The limit is {MAX_OBJECTIVES}.")
     for name in [*scales, *objectives]:
         if not math.isfinite(initial.get(name, math.nan)):
-            source = (
-                "`metrics` must return it, since there is a `summary`"
-                if problem.summary
-                else "Check the data"
-            )
-            raise InputError(
-                f"losses: {name!r} is {initial.get(name, 'missing')} on the validation split. {source}."
-            )
+            source = "`metrics` must return it, since there is a `summary`" if problem.summary else "Check the data"
+            raise InputError(f"losses: {name!r} is {initial.get(name, 'missing')} on the validation split. {source}.")
     typical = float(np.median([scale for scale in scales.values() if scale > 0] or [1.0]))
     findings = Findings(
         objectives=objectives,
@@ -77,7 +71,7 @@ def _inspect(job: Job, workshop: Workshop, device: str, baseline: bytes | None) 
     for method in job.method:
         trainer.aim(Ray.of(dict.fromkeys(objectives, 1)), method, options_for(job, method))
     for key, values in job.tune.space.items() if job.tune else ():
-        for value in values if isinstance(values, list) else (values.low, values.high):
+        for value in extremes(values):
             _try_setting(job.changed({key: value}), key, workshop, trainer)
     trainer.eval_every = trainer.steps = 3
     trainer.run(until=1)
@@ -107,9 +101,7 @@ def require_names(job: Job, findings: Findings) -> None:
         except InputError as error:
             raise InputError(f"rays.{i}.{error}") from None
     for name in job.front.keys() - findings.initial.keys():
-        raise InputError(
-            f"front: the problem has no loss or metric {name!r}. {suggest(name, findings.initial)}"
-        )
+        raise InputError(f"front: the problem has no loss or metric {name!r}. {suggest(name, findings.initial)}")
     axes = job.front or findings.objectives
     for name in job.worst.keys() - set(axes):
         raise InputError(f"worst: {name!r} is not an axis of the front. {suggest(name, axes)}")
@@ -143,9 +135,7 @@ def _scales(trainer: Trainer) -> dict[str, float]:
         jacobian = Jacobian(trainer.optimizers, len(losses), 1.0)
         jacobian.add(dict(enumerate(losses.values())), 1.0)
         lengths = np.nan_to_num(np.sqrt(jacobian.grams()[0].diagonal()), posinf=0)
-        scales |= {
-            name: scales.get(name) or length for name, length in zip(losses, lengths.tolist(), strict=True)
-        }
+        scales |= {name: scales.get(name) or length for name, length in zip(losses, lengths.tolist(), strict=True)}
         if len(scales) > 1 and all(scales.values()):
             break
     if not scales:

@@ -20,9 +20,7 @@ class Interrupts:
         self._pending: int | None = None
         self._deferring = False
         main = threading.current_thread() is threading.main_thread()
-        self._before = {
-            number: signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM) if main
-        }
+        self._before = {number: signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM) if main}
 
     def __enter__(self) -> Self:
         self.install()

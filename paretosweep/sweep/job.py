@@ -61,28 +61,29 @@ class Range(Section):
     @model_validator(mode="after")
     def _valid(self) -> Self:
         if self.low >= self.high or (self.log and self.low <= 0):
-            raise ValueError(
-                f"low ({self.low}) must lie below high ({self.high}), and above 0 if log is true"
-            )
+            raise ValueError(f"low ({self.low}) must lie below high ({self.high}), and above 0 if log is true")
         return self
 
 
 Choices = Annotated[list[Any], Field(min_length=1), Tag("<list>")]
 
 
+def extremes(space: list[Any] | Range) -> list[Any]:
+    """The values to try a key of `tune.space` with: each choice, or both ends."""
+    return space if isinstance(space, list) else [space.low, space.high]
+
+
 class TuneSection(Section):
-    space: dict[str, Annotated[Choices | Annotated[Range, Tag("<one>")], Discriminator(_kind)]] = Field(
-        min_length=1
-    )
-    trials: int = Field(20, gt=0, le=500)
-    rays: int = Field(2, gt=0, le=16)
+    space: dict[str, Annotated[Choices | Annotated[Range, Tag("<one>")], Discriminator(_kind)]] = Field(min_length=1)
+    trials: int = Field(default=20, gt=0, le=500)
+    rays: int = Field(default=2, gt=0, le=16)
     prune: bool = True
 
 
 class Resources(Section):
-    cpus: float = Field(1, gt=0)
+    cpus: float = Field(default=1, gt=0)
     gpus: float | Literal["auto"] = "auto"
-    concurrency: int | None = Field(None, gt=0)
+    concurrency: int | None = Field(default=None, gt=0)
     wait: bool = False
 
     @field_validator("gpus", mode="before")
@@ -96,19 +97,19 @@ class Resources(Section):
 
 
 class Limits(Section):
-    trial_seconds: float | None = Field(None, gt=0)
-    silent_seconds: float = Field(3600, gt=0)
-    checkpoint_seconds: float = Field(60, gt=0)
-    retries: int = Field(3, ge=0)
+    trial_seconds: float | None = Field(default=None, gt=0)
+    silent_seconds: float = Field(default=3600, gt=0)
+    checkpoint_seconds: float = Field(default=60, gt=0)
+    retries: int = Field(default=3, ge=0)
 
 
 class Stop(Section):
-    seconds: float | None = Field(None, gt=0)
-    patience: int | None = Field(None, gt=0)
+    seconds: float | None = Field(default=None, gt=0)
+    patience: int | None = Field(default=None, gt=0)
 
 
 class Tracking(Section):
-    experiment: str | None = Field(None, min_length=1, max_length=250)
+    experiment: str | None = Field(default=None, min_length=1, max_length=250)
     tracking_uri: str | None = None
     enabled: bool = True
 
@@ -116,7 +117,7 @@ class Tracking(Section):
 class Job(Section):
     name: str = Field(min_length=1, max_length=200)
     problem: Annotated[ProblemSection, BeforeValidator(lambda v: {"factory": v} if isinstance(v, str) else v)]
-    method: Texts = Field(["xwc-mgda"], min_length=1)
+    method: Texts = Field(default=["xwc-mgda"], min_length=1)
     options: dict[str, Any] = {}
     rays: Annotated[
         Annotated[int, Field(gt=0, strict=True), Tag("<one>")]
@@ -124,10 +125,10 @@ class Job(Section):
         Discriminator(_kind),
     ] = 16
     placement: Annotated[Literal["adaptive", "even"] | None, BeforeValidator(_lower)] = None
-    warm_start: float = Field(0.25, ge=0, le=1)
+    warm_start: float = Field(default=0.25, ge=0, le=1)
     bounds: Texts = []
     stop: Stop = Stop()
-    seeds: int = Field(1, gt=0)
+    seeds: int = Field(default=1, gt=0)
     train: Settings = Settings()
     front: dict[str, Annotated[Literal["min", "max"], BeforeValidator(_lower)]] = {}
     worst: dict[str, float] = {}
@@ -160,17 +161,11 @@ class Job(Section):
     @model_validator(mode="after")
     def _consistent(self) -> Self:
         if isinstance(self.rays, list) and self.placement:
-            raise ValueError(
-                f"placement: {self.placement} places a number of rays, but rays is a list. Remove it"
-            )
+            raise ValueError(f"placement: {self.placement} places a number of rays, but rays is a list. Remove it")
         if self.bounds and not self.adaptive:
-            raise ValueError(
-                "bounds steer adaptive placement. Give rays as a number, with placement: adaptive"
-            )
+            raise ValueError("bounds steer adaptive placement. Give rays as a number, with placement: adaptive")
         if self.trial_count > MAX_TRIALS:
-            raise ValueError(
-                f"rays × methods × seeds is {self.trial_count:,}. A sweep has at most {MAX_TRIALS:,}"
-            )
+            raise ValueError(f"rays × methods × seeds is {self.trial_count:,}. A sweep has at most {MAX_TRIALS:,}")
         return self
 
     @property
@@ -208,9 +203,7 @@ def flatten(node: Any, prefix: str = "") -> dict[str, Any]:
     """Nested dicts as one dict with dotted keys."""
     if not isinstance(node, dict):
         return {prefix[:-1]: node}
-    return {
-        key: leaf for name, value in node.items() for key, leaf in flatten(value, f"{prefix}{name}.").items()
-    }
+    return {key: leaf for name, value in node.items() for key, leaf in flatten(value, f"{prefix}{name}.").items()}
 
 
 def _assign(values: dict[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
@@ -265,9 +258,7 @@ def _read_yaml(text: bytes | str, source: str) -> Any:
     try:
         return yaml.load(text, _Loader)
     except yaml.reader.ReaderError as error:
-        raise InputError(
-            f"{source} is not plain UTF-8 text, at byte {error.position}. Save it as UTF-8."
-        ) from None
+        raise InputError(f"{source} is not plain UTF-8 text, at byte {error.position}. Save it as UTF-8.") from None
     except yaml.MarkedYAMLError as error:
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
         advice = "Indent with spaces, not tabs, and put quotes around text that holds ':' or '#'."
@@ -301,17 +292,13 @@ def read_job(source: JobLike, changes: Mapping[str, Any] | None = None) -> tuple
             )
         values, name, base = _read_yaml(path.read_bytes(), str(path)), path.stem, path.absolute().parent
         if not isinstance(values, dict):
-            raise InputError(
-                f"{path} holds no job. It needs at least a line such as 'problem: model.py:problem'."
-            )
+            raise InputError(f"{path} holds no job. It needs at least a line such as 'problem: model.py:problem'.")
     values = _assign({key: value for key, value in values.items() if value is not None}, changes or {})
     job = parse(Job, json.loads(json.dumps({"name": name} | values, default=_plain)))
-    for key, values in job.tune.space.items() if job.tune else ():
+    for key, space in job.tune.space.items() if job.tune else ():
         if not key.startswith(("train.", "problem.args.", "options.")) or key == "train.seed":
-            raise InputError(
-                f"tune.space: {key!r} cannot be searched. Use keys in train, problem.args or options."
-            )
-        for value in values if isinstance(values, list) else (values.low, values.high):
+            raise InputError(f"tune.space: {key!r} cannot be searched. Use keys in train, problem.args or options.")
+        for value in extremes(space):
             try:
                 job.changed({key: value})
             except InputError as error:
@@ -324,6 +311,4 @@ def _plain(value: Any) -> Any:
         return value.tolist()
     if isinstance(value, os.PathLike) or hasattr(value, "isoformat"):
         return str(value)
-    raise InputError(
-        f"A job holds numbers, text, lists and dicts, but {value!r} is none. Build it in the factory."
-    )
+    raise InputError(f"A job holds numbers, text, lists and dicts, but {value!r} is none. Build it in the factory.")

@@ -110,11 +110,7 @@ class Mirror:
         began, self._failures = time.monotonic(), 0
         while self._process and not self.caught_up(0.05):
             silent = time.monotonic() - (max(self._heard, began) if patient else began)
-            if (
-                silent > (PATIENCE if patient else HURRY)
-                or self._failures > 1
-                or self._process.poll() is not None
-            ):
+            if silent > (PATIENCE if patient else HURRY) or self._failures > 1 or self._process.poll() is not None:
                 self.trouble = self.trouble or f"{redact(self.uri)} did not answer in time."
                 break
         if "parent" in self._state:

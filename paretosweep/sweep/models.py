@@ -63,15 +63,11 @@ def stored_problem(front: Front, trial: Trial) -> Iterator[Problem]:
     header, token = front.header, uuid.uuid4().hex
     files = dict(header.files)
     for name, text in files.items():  # a stored file has lost any credentials, which the original still has
-        if (path := Path(header.base, name)).is_file() and redact(
-            original := path.read_text("utf-8-sig")
-        ) == text:
+        if (path := Path(header.base, name)).is_file() and redact(original := path.read_text("utf-8-sig")) == text:
             files[name] = original
     try:
         with contextlib.chdir("."), _own_randomness():
-            yield workshop.Workshop(Source(header.base, files), token).problem(
-                Job(**header.job).changed(trial.changes)
-            )
+            yield workshop.Workshop(Source(header.base, files), token).problem(Job(**header.job).changed(trial.changes))
     except FileNotFoundError as error:
         raise InputError(
             f"Rebuilding the model runs the problem's factory, which misses a file: {error}. Put it back, "
@@ -118,9 +114,7 @@ def _read(source: str) -> Any:
     with contextlib.suppress(SafetensorError):
         return weights.from_bytes(path.read_bytes())
     try:
-        return torch.load(
-            path, map_location="cpu", weights_only=True
-        )  # tensors alone: it runs no code from the file
+        return torch.load(path, map_location="cpu", weights_only=True)  # tensors alone: it runs no code from the file
     except (pickle.UnpicklingError, RuntimeError, EOFError, KeyError, IndexError):
         raise InputError(
             f"--from: {source} is neither safetensors nor a plain state dict, and pickled objects are never "

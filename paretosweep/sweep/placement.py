@@ -12,9 +12,9 @@ from paretosweep.sweep.records import Findings, Trial, Values
 
 # Trials from scratch all begin along the same balanced ray, on the same batches. That common start
 # is what lets the weights of two of them be averaged. At these shares of their steps they turn:
-OUTWARDS, INWARDS = 0.25, 0.6  # an end, towards its tip and then a little back
+OUTWARDS, INWARDS = 0.1, 0.6  # an end, towards its tip and then a little back
 INNER_TURN = 0.65  # any other, into the widest gap between the tips
-END_SHARE, INNER_SHARE, GAP_SHARE = 0.15, 0.5, 0.02  # `min_share`: keeps every objective in training
+END_SHARE, INNER_SHARE, GAP_SHARE = 0.15, 0.5, 0.1  # `min_share`: keeps every objective in training
 STEP_BACK = 0.1
 FAR = 1e4  # in gradient lengths: a reference so low that its objective is always the worst
 AIMING = ("xwc-mgda", "smooth-chebyshev")  # the methods that land on a ray from any reference point
@@ -61,15 +61,11 @@ class Placement:
             return self._outwards(trial.placement["end"])
         if trial.role == "end":
             return self._step_back(trial, here) if trial.method in AIMING else {}
-        left += sum(
-            other.status == "running" and other.role == "inner" and not other.placement for other in trials
-        )
+        left += sum(other.status == "running" and other.role == "inner" and not other.placement for other in trials)
         if plan := self._gap([other for other in trials if other is not trial], max(left, 1), extend=False):
             return {key: getattr(plan, key) for key in ("preference", "reference", "options", "placement")}
         ray = self._ray(1 / self.scales, here) if trial.method in AIMING else {}
-        return ray | {
-            "placement": {"aim": {name: trial.reached[-1].get(name, np.nan) for name in self.names}}
-        }
+        return ray | {"placement": {"aim": {name: trial.reached[-1].get(name, np.nan) for name in self.names}}}
 
     def _losses(self, values: Values) -> np.ndarray:
         return np.array([values.get(name, np.nan) for name in self.objectives])
@@ -101,11 +97,7 @@ class Placement:
         return Trial(role="end", placement={"end": name}, **self._outwards(name), **self._warm([best.trial], [1.0]))
 
     def _warm(self, parents: list[int], shares: list[float]) -> dict[str, Any]:
-        return (
-            {"parents": parents, "shares": shares, "length": self.warm_start}
-            if self.warm_start and parents
-            else {}
-        )
+        return {"parents": parents, "shares": shares, "length": self.warm_start} if self.warm_start and parents else {}
 
     def _nodes(self, trials: list[Trial]) -> tuple[np.ndarray, np.ndarray]:
         """Values by `names`, of the front and of where running trials will land; and trial numbers, or −1."""
@@ -128,7 +120,8 @@ class Placement:
             return None
         span = spans(values)[self._axis]
         points = values[:, self._axis] / span
-        if not len(edges := gaps.open_edges(points)):
+        edges, room = gaps.open_edges(points)
+        if not len(edges):
             return None
         a, b = values[edges[:, 0]], values[edges[:, 1]]
         low, high = self._within_bounds(a, b)
@@ -140,15 +133,14 @@ class Placement:
             span = spans(np.vstack([starts[high > low], ends[high > low]]))
         starts, ends = starts / span, ends / span
 
-        tried = [
-            trial.placement for trial in trials if trial.status != "running" and "span" in trial.placement
-        ]
+        tried = [trial.placement for trial in trials if trial.status != "running" and "span" in trial.placement]
         aims = np.array([[plan["aim"].get(name, np.inf) for name in self.axes.names] for plan in tried])
         sides = np.array([[plan["span"].get(name, np.inf) for name in self.axes.names] for plan in tried])
         known = np.isfinite(aims).all(axis=-1) if tried else slice(None)
         aims, sides = (array[known].reshape(-1, len(span)) / span for array in (aims, sides))
-        worths = gaps.worth(starts, ends) * gaps.discounts(starts, ends, aims, np.linalg.norm(sides, axis=1))
-        parts, spacing = gaps.allot(worths, left)
+        worths = room * gaps.worth(starts, ends) * gaps.discounts(starts, ends, aims, np.linalg.norm(sides, axis=1))
+        # Along a curve the remaining trials can be shared out now; a surface is filled by halving.
+        parts, spacing = gaps.allot(worths, left) if len(span) == 2 else (np.full(len(worths), 2), worths.max() / 2)
         if extend and (name := self._short_end(trials, values, spacing)):
             return self._extension(trials, name)
 
@@ -160,8 +152,7 @@ class Placement:
             len(self.objectives),
         )
         placement = {
-            key: dict(zip(self.names, row.tolist(), strict=True))
-            for key, row in (("aim", target), ("span", side))
+            key: dict(zip(self.names, row.tolist(), strict=True)) for key, row in (("aim", target), ("span", side))
         }
         if (numbers[edges[k]] >= 0).all():
             parents, shares = numbers[edges[k]].tolist(), [1 - float(share), float(share)]
@@ -192,18 +183,24 @@ class Placement:
         return np.zeros(len(a)), (outside == outside.min()).astype(float)
 
     def _short_end(self, trials: list[Trial], values: np.ndarray, spacing: float) -> str | None:
-        """An objective whose end, before it stepped back, lay further out than the remaining gaps are wide."""
-        ends = [trial for trial in trials if trial.role == "end"]
-        extended = {trial.placement["end"] for trial in ends if not trial.milestones}
-        front = values[:, : len(self.objectives)]
-        for trial in ends:
-            if trial.usable and trial.reached and (name := trial.placement["end"]) not in extended:
-                tip, own = self._losses(trial.reached[-1]), self.objectives.index(name)
-                outermost = front[front[:, own].argmin()]
-                wanted = all(bound.holds(trial.reached[-1][bound.name]) for bound in self.bounds)
-                room = gaps.worth(*(point[None] / spans(front) for point in (tip, outermost)))
-                if wanted and tip[own] < outermost[own] and room > spacing:
-                    return name
+        """An objective on which the front stops short, by more than the remaining gaps are wide.
+
+        Either its end has stepped back from a tip that was better, or a later model has overtaken
+        that end, and the stretch between the two has dropped off the front.
+        """
+        front, known = values[:, : len(self.objectives)], {trial.trial: trial for trial in trials}
+        latest = {trial.placement["end"]: trial for trial in trials if trial.role == "end"}
+        for name, end in latest.items():
+            own = self.objectives.index(name)
+            outermost = front[front[:, own].argmin()]
+            in_vain = end.usable and any(known.get(parent, end).val[name] <= end.val[name] for parent in end.parents)
+            if not end.usable or in_vain or not all(bound.holds(end.val[bound.name]) for bound in self.bounds):
+                continue
+            overtaken = end.val[name] > outermost[own]
+            beyond = self._losses(end.val if overtaken or not end.reached else end.reached[-1])
+            side = np.where(np.arange(len(beyond)) == own, outermost - beyond, (beyond - outermost).clip(0))
+            if (overtaken or side[own] > 0) and gaps.worth(0 * front[:1], side[None] / spans(front)) > spacing:
+                return name
         return None
 
 

@@ -41,15 +41,11 @@ class Planner:
         self.placement: Placement | None = None
         self._queues: dict[Group, list[Ray]] = {}
         if job.adaptive and findings.baseline is None:
-            self.placement = Placement(
-                findings, axes, [Bound.parse(text) for text in job.bounds], job.warm_start
-            )
+            self.placement = Placement(findings, axes, [Bound.parse(text) for text in job.bounds], job.warm_start)
         else:
             self._rays = self._fixed_rays(job.ray_count)
             listed = isinstance(job.rays, list)
-            self._queues = {
-                g: rays.missing_rays(self._rays, done, listed)[::-1] for g, done in self._groups.items()
-            }
+            self._queues = {g: rays.missing_rays(self._rays, done, listed)[::-1] for g, done in self._groups.items()}
         self.search = self._search()
         self._best: tuple[int, dict[str, Any]] | None = None
 
@@ -59,9 +55,7 @@ class Planner:
             start = {name: baseline["val"][name] for name in self.findings.objectives} if baseline else {}
             return [Ray.of(given.preference, start | given.reference) for given in self.job.rays]
         return (
-            rays.fan(count, self.findings, FAN_INSET)
-            if baseline
-            else rays.even_rays(count, self.findings.objectives)
+            rays.fan(count, self.findings, FAN_INSET) if baseline else rays.even_rays(count, self.findings.objectives)
         )
 
     def _search(self) -> "Search | None":
@@ -80,18 +74,12 @@ class Planner:
 
     def _add(self, trial: Trial) -> None:
         self.trials[trial.trial] = trial
-        (self._tuning if trial.role == "tune" else self._groups.get((trial.method, trial.seed), [])).append(
-            trial
-        )
+        (self._tuning if trial.role == "tune" else self._groups.get((trial.method, trial.seed), [])).append(trial)
 
     def _left(self, group: Group) -> int:
         if group in self._ended:
             return 0
-        return (
-            max(self.job.ray_count - len(self._groups[group]), 0)
-            if self.placement
-            else len(self._queues[group])
-        )
+        return max(self.job.ray_count - len(self._groups[group]), 0) if self.placement else len(self._queues[group])
 
     @property
     def left(self) -> int:
@@ -118,18 +106,14 @@ class Planner:
         group = max(self._groups, key=self._left)
         if self._levelled_off(self._groups[group]):
             self._ended.add(group)
-            self.stopped_by = (
-                f"stop.patience: the hypervolume has not grown in {self.job.stop.patience} trials"
-            )
+            self.stopped_by = f"stop.patience: the hypervolume has not grown in {self.job.stop.patience} trials"
             return self.propose()
         if self.placement:
             plan = self.placement.propose(self._alike(group), self._left(group))
         else:
             plan = Trial(**vars(self._queues[group].pop()))
             if group[0] == "pmtl":
-                plan.options = {
-                    "sectors": [ray.preference for ray in self._rays[:: len(self._rays) // 64 + 1]]
-                }
+                plan.options = {"sectors": [ray.preference for ray in self._rays[:: len(self._rays) // 64 + 1]]}
         if self._best:
             plan.setting, plan.changes = self._best
             kin = [self.trials[parent].changes for parent in plan.parents]

@@ -18,9 +18,7 @@ from paretosweep.sweep.records import Findings
 from paretosweep.sweep.source import Source, scratch_folder
 
 
-def inspect_here(
-    job: Job, source: Source, token: str, baseline: bytes | None, alone: bool = False
-) -> Findings | str:
+def inspect_here(job: Job, source: Source, token: str, baseline: bytes | None, alone: bool = False) -> Findings | str:
     """The findings, or else what is wrong. `alone` says that there is no other machine."""
     import torch
 

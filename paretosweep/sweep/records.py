@@ -104,15 +104,13 @@ class Records:
         if (stored := self.folder.read_json("sweep.json")) is None:
             return None
         if not isinstance(stored, dict) or not isinstance(stored.get("format"), int):
-            raise InputError(
-                f"The sweep.json in {self.folder.label} is not paretosweep's. Choose another folder."
-            )
+            raise InputError(f"The sweep.json in {self.folder.label} is not paretosweep's. Choose another folder.")
         if stored["format"] > FORMAT:
             raise InputError(
                 f"{self.folder.label} has format {stored['format']}, and this release reads up to {FORMAT}. "
                 "Upgrade paretosweep."
             )
-        return Header(**stored | {"findings": Findings(**stored["findings"])})
+        return Header(findings=Findings(**stored.pop("findings")), **stored)
 
     def save_header(self, header: Header) -> None:
         self.folder.write_json("sweep.json", vars(header) | {"findings": vars(header.findings)})
@@ -148,9 +146,7 @@ class Records:
         try:
             return self.folder.read(f"weights/{name}.safetensors")
         except FileNotFoundError:
-            raise InputError(
-                f"{self.folder.label} has lost weights/{name}.safetensors. Restore it."
-            ) from None
+            raise InputError(f"{self.folder.label} has lost weights/{name}.safetensors. Restore it.") from None
 
     def interrupted(self) -> list[Trial]:
         """The plans of the trials that have a checkpoint, or were about to get one."""
@@ -166,11 +162,7 @@ class Records:
 
     def checkpoint(self, number: int) -> bytes | None:
         try:
-            return (
-                self.folder.read(f"checkpoints/{number:05d}.safetensors")
-                if number in self._checkpointed
-                else None
-            )
+            return self.folder.read(f"checkpoints/{number:05d}.safetensors") if number in self._checkpointed else None
         except FileNotFoundError:
             return None
 

@@ -21,15 +21,11 @@ MOST_PAIRS = 8  # axes; beyond that, the parallel coordinates stand alone
 
 
 def command(front: Front, trial: int) -> str:
-    return (
-        f"paretosweep pick {shlex.quote(front.records.folder.label)} --trial {trial} --save model.safetensors"
-    )
+    return f"paretosweep pick {shlex.quote(front.records.folder.label)} --trial {trial} --save model.safetensors"
 
 
 def _with_hover(front: Front, rows: pd.DataFrame) -> pd.DataFrame:
-    names = list(dict.fromkeys([*front.directions, *front.header.findings.initial]))[
-        : max(len(front.directions), 10)
-    ]
+    names = list(dict.fromkeys([*front.directions, *front.header.findings.initial]))[: max(len(front.directions), 10)]
 
     def hover(row: dict[str, Any]) -> str:
         lines = [f"trial {row['trial']}, {row['method']}" if "trial" in row else "baseline"]
@@ -38,9 +34,7 @@ def _with_hover(front: Front, rows: pd.DataFrame) -> pd.DataFrame:
             lines.append(f"{name}: {number(row[f'val_{name}'])}" + (f" (test {test})" if test else ""))
         return "<br>".join(map(escape, [*lines, *([command(front, row["trial"])] if "trial" in row else [])]))
 
-    return rows.assign(
-        hover=pd.Series([hover(row) for row in rows.to_dict("records")], rows.index, dtype="str")
-    )
+    return rows.assign(hover=pd.Series([hover(row) for row in rows.to_dict("records")], rows.index, dtype="str"))
 
 
 def _rays(front: Front, rows: pd.DataFrame) -> list[list[float]]:
@@ -50,15 +44,11 @@ def _rays(front: Front, rows: pd.DataFrame) -> list[list[float]]:
         return []
     span, lines = np.ptp(front.axes.points(front.table), axis=0).clip(1e-300), []
     for trial in map(front.by_number.__getitem__, rows["trial"]):
-        r, b, reached = (
-            np.array([part[n] for n in names]) for part in (trial.preference, trial.reference, trial.val)
-        )
+        r, b, reached = (np.array([part[n] for n in names]) for part in (trial.preference, trial.reference, trial.val))
         if trial.role == "ray" or (trial.role != "tune" and abs(reached - b).max() < 10 * span.max()):
             along = r[::-1] / np.linalg.norm(r[::-1] / span)
             foot = ((reached - b) / span) @ (along / span)
-            near, far = (
-                (0.0, foot + np.copysign(0.1, foot)) if trial.role == "ray" else (foot - 0.07, foot + 0.07)
-            )
+            near, far = (0.0, foot + np.copysign(0.1, foot)) if trial.role == "ray" else (foot - 0.07, foot + 0.07)
             lines.append([*(b + near * along), *(b + far * along)])
     return lines
 
@@ -67,9 +57,7 @@ def _front_figures(page: Page, axes: Axes, series: list[Series], focus: pd.DataF
     if len(axes.names) == 2:
         page.figures(front=figures.plane(axes, series, focus, rays))
         return
-    page.figures(
-        parallel=figures.parallel(axes, [one for one in series if one.marker["color"] != GREY], focus)
-    )
+    page.figures(parallel=figures.parallel(axes, [one for one in series if one.marker["color"] != GREY], focus))
     if 2 < len(axes.names) <= MOST_PAIRS:
         page.figures(front=figures.pairs(axes, series, focus))
 
@@ -101,12 +89,8 @@ def _models(page: Page, front: Front) -> None:
     ring = {"color": "#d55e00", "size": 18, "symbol": "circle-open", "line": {"width": 3}}
     series.append(Series("knee", rows[rows["trial"] == knee], ring))
     if front.baseline:
-        start = pd.DataFrame(
-            [{f"{s}_{name}": v for s, values in front.baseline.items() for name, v in values.items()}]
-        )
-        series.append(
-            Series("baseline", _with_hover(front, start), {"color": "#222", "size": 13, "symbol": "x"})
-        )
+        start = pd.DataFrame([{f"{s}_{name}": v for s, values in front.baseline.items() for name, v in values.items()}])
+        series.append(Series("baseline", _with_hover(front, start), {"color": "#222", "size": 13, "symbol": "x"}))
 
     page.heading("The front, on validation")
     page.text("Hover over a model for its values and the command that fetches it. Click it for its curves.")
@@ -151,9 +135,7 @@ def comparison_report(comparison: "Comparison") -> str:
     page, axes = Page("Comparison"), comparison.axes
     for sentence in comparison.sentences:
         page.text(sentence)
-    page.table(
-        [column.replace("_", " ") for column in comparison.table], comparison.table.to_numpy().tolist()
-    )
+    page.table([column.replace("_", " ") for column in comparison.table], comparison.table.to_numpy().tolist())
     series, curves = [], {}
     for (label, (front, rows)), colour in zip(comparison.entries.items(), itertools.cycle(COLOURS)):
         best = _with_hover(front, rows[axes.on_front(rows)])

@@ -99,11 +99,7 @@ class Front:
         from paretosweep.sweep.mirror import tracking_uri
 
         stored = self.mlflow.get("tracking_uri") or self.header.job["mlflow"]["tracking_uri"]
-        if (
-            stored
-            and stored.startswith("sqlite:///")
-            and not Path(stored.removeprefix("sqlite:///")).exists()
-        ):
+        if stored and stored.startswith("sqlite:///") and not Path(stored.removeprefix("sqlite:///")).exists():
             stored = None  # the folder has moved away from its store
         uri = tracking_uri(stored)
         if stored and "***" in stored and "MLFLOW_TRACKING_URI" not in os.environ:
@@ -133,21 +129,13 @@ class Front:
             if column in rows and rows[column].any():
                 rows = rows[rows[column]]
                 break
-        return picking.pick(
-            rows, self.axes, directions, [where] if isinstance(where, str) else where, best, preference
-        )
+        return picking.pick(rows, self.axes, directions, [where] if isinstance(where, str) else where, best, preference)
 
     def record(self, trial: int) -> Trial:
         """The record of a trial that has a model."""
         found = self.by_number.get(trial)
         if found is None or not found.usable:
-            why = (
-                "does not exist"
-                if found is None
-                else "was pruned"
-                if found.pruned
-                else f"failed ({found.error})"
-            )
+            why = "does not exist" if found is None else "was pruned" if found.pruned else f"failed ({found.error})"
             raise InputError(f"Trial {trial} {why}. The front has the trials {sorted(self.table['trial'])}.")
         return found
 
@@ -181,9 +169,7 @@ class Front:
 
         record = self.record(self.pick()["trial"] if trial is None else trial)
         if (predictor := models.predictor(self.records.weights(record))) is None:
-            raise InputError(
-                "This sweep's problem does not read raw rows. Use front.model(trial) or `pick --save`."
-            )
+            raise InputError("This sweep's problem does not read raw rows. Use front.model(trial) or `pick --save`.")
         return predictor.predict(self.model(record.trial), rows, **reading)
 
     @property
@@ -204,9 +190,7 @@ class Front:
     def write_exports(self, report: bool = True) -> None:
         tables = {"trials": self.trials, "front": self.table}
         if self.tuning and (settings := self.tuning["settings"]):
-            tables["tuning"] = pd.DataFrame(
-                {key: one_type([row[key] for row in settings]) for key in settings[0]}
-            )
+            tables["tuning"] = pd.DataFrame({key: one_type([row[key] for row in settings]) for key in settings[0]})
         for name, table in tables.items():
             self.records.folder.write(f"{name}.parquet", export.to_parquet(table, self.metadata))
         if report:

@@ -66,9 +66,7 @@ class Session:
         kin = [] if checkpoint else [self.planner.trials[parent] for parent in plan.parents]
         parents = [(parent.val, self.records.weights(parent)) for parent in kin]
         known = (self.header.findings, self._frozen)
-        return Assignment(
-            self.job, self.source, self.token, gpus, plan, *known, parents, checkpoint, self.baseline
-        )
+        return Assignment(self.job, self.source, self.token, gpus, plan, *known, parents, checkpoint, self.baseline)
 
     def receive(self, report: Report) -> dict[str, Any]:
         """Take in a worker's report. The answer holds changes to its plan."""
@@ -109,14 +107,8 @@ class Session:
 
     def all_failed(self) -> SweepError:
         first = self.done[0]
-        alike = (
-            "alike"
-            if len({_kind(trial) for trial in self.done}) == 1
-            else f"(see {self.records.folder.label})"
-        )
-        return SweepError(
-            f"All {len(self.done)} trials failed {alike}:\n{first.traceback or first.error}".rstrip()
-        )
+        alike = "alike" if len({_kind(trial) for trial in self.done}) == 1 else f"(see {self.records.folder.label})"
+        return SweepError(f"All {len(self.done)} trials failed {alike}:\n{first.traceback or first.error}".rstrip())
 
     def progress(self) -> Progress:
         axes, left, new = self.header.axes, self.left, len(self.done) - self._earlier

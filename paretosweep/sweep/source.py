@@ -66,9 +66,7 @@ class Source:
         base.mkdir(parents=True, exist_ok=True)
         for name, content in contents.items():
             if not (path := (base / name).resolve()).is_relative_to(folder.resolve()):
-                raise InputError(
-                    f"The stored file name {name!r} leads out of its folder. The sweep is damaged."
-                )
+                raise InputError(f"The stored file name {name!r} leads out of its folder. The sweep is damaged.")
             if not path.exists():
                 path.parent.mkdir(parents=True, exist_ok=True)
                 (partial := path.with_name(f".{os.getpid()}")).write_bytes(content)
@@ -82,12 +80,10 @@ class Source:
 
     def load(self, factory: str, scratch: Path) -> Callable[..., Any]:
         """Import the factory as it was when the job was read, even if its files have changed since."""
-        where, function = split_factory(factory)
-        home = self.home(scratch)
-        if any(
-            importlib.util.decode_source((home / name).read_bytes()) != text
-            for name, text in self.files.items()
-        ):
+        (where, function), home = split_factory(factory), self.home(scratch)
+        if where.endswith(".py"):
+            where = os.path.relpath(Path(self.base, where), self.base)
+        if any(importlib.util.decode_source((home / name).read_bytes()) != text for name, text in self.files.items()):
             home = self.unpack(scratch / self.digest)
         roots = [home, (home / where).parent] if where.endswith(".py") else [home]
         if self.files:
@@ -95,14 +91,8 @@ class Source:
             self._forget_namesakes(home, roots)
         module = self._import(where, home)
         if not callable(found := getattr(module, function, None)):
-            own = [
-                name
-                for name, value in vars(module).items()
-                if getattr(value, "__module__", "") == module.__name__
-            ]
-            raise InputError(
-                f"problem.factory: {where} has no function {function!r}. {suggest(function, own)}"
-            )
+            own = [name for name, value in vars(module).items() if getattr(value, "__module__", "") == module.__name__]
+            raise InputError(f"problem.factory: {where} has no function {function!r}. {suggest(function, own)}")
         return found
 
     def _import(self, where: str, home: Path) -> Any:
@@ -118,9 +108,7 @@ class Source:
         spec = importlib.util.spec_from_file_location(name, home / where)
         assert spec is not None
         module = sys.modules[name] = importlib.util.module_from_spec(spec)
-        exec(
-            compile(self.files[os.path.relpath(home / where, home)], str(home / where), "exec"), vars(module)
-        )
+        exec(compile(self.files[where], str(home / where), "exec"), vars(module))
         return module
 
     def _forget_namesakes(self, home: Path, roots: list[Path]) -> None:
@@ -171,16 +159,10 @@ def _included(base: Path, patterns: list[str]) -> dict[str, bytes]:
     for pattern in patterns:
         matches = [base / name for name in glob.glob(pattern, root_dir=base, recursive=True)]
         if not matches:
-            raise InputError(
-                f"include: {pattern!r} matches nothing in {base}. Paths start from the job's folder."
-            )
-        inner = [
-            m / name for m in matches if m.is_dir() for name in glob.glob("**", root_dir=m, recursive=True)
-        ]
+            raise InputError(f"include: {pattern!r} matches nothing in {base}. Paths start from the job's folder.")
+        inner = [m / name for m in matches if m.is_dir() for name in glob.glob("**", root_dir=m, recursive=True)]
         paths.update(filter(Path.is_file, matches + inner))  # glob leaves out hidden files, such as .env
     if (size := sum(path.stat().st_size for path in paths)) > INCLUDE_LIMIT:
         advice = "Put large data where every node can read it."
-        raise InputError(
-            f"include: the files take {size >> 20} MiB; the limit is {INCLUDE_LIMIT >> 20}. {advice}"
-        )
+        raise InputError(f"include: the files take {size >> 20} MiB; the limit is {INCLUDE_LIMIT >> 20}. {advice}")
     return {os.path.relpath(path, base): path.read_bytes() for path in paths}

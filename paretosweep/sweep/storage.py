@@ -72,9 +72,7 @@ class Folder:
                     stream.write(data)
                 self.remote.move(f"{self.root}/{name}{PARTIAL}", f"{self.root}/{name}")
         except OSError as error:
-            advice = (
-                "What was stored is intact. Make room or restore access, then run the same command again."
-            )
+            advice = "What was stored is intact. Make room or restore access, then run the same command again."
             raise SweepError(redact(f"Could not write {name} in {self.label}: {error}. {advice}")) from None
 
     def write_json(self, name: str, value: Any) -> None:
@@ -101,9 +99,7 @@ class Folder:
             yield
 
     def _busy(self, who: str = "") -> InputError:
-        return InputError(
-            f"Another driver{who} is writing to {self.label}. Stop it, or choose another --out."
-        )
+        return InputError(f"Another driver{who} is writing to {self.label}. Stop it, or choose another --out.")
 
     @contextlib.contextmanager
     def _file_lock(self) -> Iterator[None]:
@@ -115,9 +111,7 @@ class Folder:
         except Timeout:
             raise self._busy() from None
         except OSError as error:
-            raise InputError(
-                f"--out: {self.label} cannot be written: {error}. Choose another folder."
-            ) from None
+            raise InputError(f"--out: {self.label} cannot be written: {error}. Choose another folder.") from None
         with held:
             for partial in Path(self.root).glob(f"*/.*{PARTIAL}") if self.read_json("sweep.json") else ():
                 partial.unlink()
@@ -177,6 +171,4 @@ def write_output(path: str | os.PathLike[str], data: bytes) -> None:
     try:
         write_file(Path(path).expanduser(), data)
     except OSError as error:
-        raise InputError(
-            f"{os.fspath(path)} cannot be written: {error.strerror}. Choose another path."
-        ) from None
+        raise InputError(f"{os.fspath(path)} cannot be written: {error.strerror}. Choose another path.") from None

@@ -47,9 +47,7 @@ def corner(values: dict[str, Any]) -> str:
 
 
 def _verdict(trials: pd.DataFrame) -> str:
-    better, sure = (
-        int(trials.get(column, pd.Series()).sum()) for column in ("beats_baseline", "beyond_noise")
-    )
+    better, sure = (int(trials.get(column, pd.Series()).sum()) for column in ("beats_baseline", "beyond_noise"))
     if not better:
         return "None is better than the baseline on every objective."
     share = f"{better} of {len(trials)} models beat the baseline on every validation objective"
@@ -66,9 +64,7 @@ def values_table(front: Front, rows: pd.DataFrame, most: int = 8) -> Table:
     columns = columns if len(columns) <= max(most, 2) else columns[: len(front.directions)]
     columns += [f"val_{name}" for name in names[len(front.directions) :]][: max(most - len(columns), 0)]
     columns = ["trial", *(name for name in ("method", "seed") if front.trials[name].nunique() > 1), *columns]
-    return [column.replace("_", " ", 1) for column in columns], rows[columns].astype(
-        object
-    ).to_numpy().tolist()
+    return [column.replace("_", " ", 1) for column in columns], rows[columns].astype(object).to_numpy().tolist()
 
 
 def changes_table(front: Front) -> Table:
@@ -80,9 +76,7 @@ def changes_table(front: Front) -> Table:
                 cells = [f"{row[f'change_{split}_{name}']:+.3g}" for name in names]
                 if f"low_{split}_{names[0]}" in row:
                     bounds = [(row[f"low_{split}_{name}"], row[f"high_{split}_{name}"]) for name in names]
-                    cells = [
-                        f"{cell} [{a:+.2g}, {b:+.2g}]" for cell, (a, b) in zip(cells, bounds, strict=True)
-                    ]
+                    cells = [f"{cell} [{a:+.2g}, {b:+.2g}]" for cell, (a, b) in zip(cells, bounds, strict=True)]
                 verdict = "yes" if row["beyond_noise"] else "within noise" if row["beats_baseline"] else "no"
                 lines.append([row["trial"], split, *cells, verdict if split == "val" else ""])
     return ["trial", "split", *(f"change in {name}" for name in names), "better"], lines
@@ -90,7 +84,5 @@ def changes_table(front: Front) -> Table:
 
 def failures_table(front: Front) -> Table:
     failed = front.trials[front.trials["status"] == "failed"]
-    rows = [
-        [" ".join(map(str, group["trial"])), cause] for cause, group in failed.groupby("error", sort=False)
-    ]
+    rows = [[" ".join(map(str, group["trial"])), cause] for cause, group in failed.groupby("error", sort=False)]
     return ["failed trials", "cause"], rows

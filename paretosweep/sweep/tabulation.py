@@ -52,9 +52,7 @@ def tabulate(header: Header, trials: list[Trial], runs: Mapping[str, str]) -> pd
 def one_type(values: list[Any]) -> list[Any]:
     """The values if a Parquet column can hold them, and else each as JSON."""
     kinds = {float if type(value) is int else type(value) for value in values if value is not None}
-    return (
-        values if len(kinds) == 1 and kinds <= {float, str, bool} else [json.dumps(value) for value in values]
-    )
+    return values if len(kinds) == 1 and kinds <= {float, str, bool} else [json.dumps(value) for value in values]
 
 
 def _row(header: Header, trial: Trial) -> dict[str, Any]:
@@ -72,16 +70,12 @@ def _row(header: Header, trial: Trial) -> dict[str, Any]:
                 }
     if baseline := header.findings.baseline:
         objectives, before = header.findings.objectives, baseline["val"]
-        better = trial.usable and all(
-            trial.val[n] < before[n] - ROUNDING * abs(before[n]) for n in objectives
-        )
+        better = trial.usable and all(trial.val[n] < before[n] - ROUNDING * abs(before[n]) for n in objectives)
         sure = all(high < 0 for _, high in trial.intervals.get("val", {}).values())
         row |= {"beats_baseline": better, "beyond_noise": better and sure}
         for split in ("val", "test"):
             for name in objectives if trial.usable and split in baseline else ():
                 row[f"change_{split}_{name}"] = getattr(trial, split)[name] - baseline[split][name]
-                for side, bound in zip(
-                    ("low", "high"), trial.intervals.get(split, {}).get(name, ()), strict=False
-                ):
+                for side, bound in zip(("low", "high"), trial.intervals.get(split, {}).get(name, ()), strict=False):
                     row[f"{side}_{split}_{name}"] = bound
     return row

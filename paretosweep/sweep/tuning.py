@@ -34,11 +34,7 @@ class Search:
     def _distribution(self, key: str, values: list[Any] | Range) -> BaseDistribution:
         if isinstance(values, list):
             return CategoricalDistribution([_choice(value) for value in values])
-        if (
-            isinstance(values.low, int)
-            and isinstance(values.high, int)
-            and not isinstance(self.own.get(key), float)
-        ):
+        if isinstance(values.low, int) and isinstance(values.high, int) and not isinstance(self.own.get(key), float):
             return IntDistribution(values.low, values.high, log=values.log)
         return FloatDistribution(values.low, values.high, log=values.log)
 
@@ -61,9 +57,7 @@ class Search:
         steps = {step: self._scalar(first.ray, values) for step, values in enumerate(seen)}
         state, value = TrialState.RUNNING, None
         if any(trial.status == "failed" or trial.pruned for trial in group):
-            state = (
-                TrialState.PRUNED
-            )  # unlike a failed one, a pruned setting teaches the sampler to keep away
+            state = TrialState.PRUNED  # unlike a failed one, a pruned setting teaches the sampler to keep away
         elif len(group) >= len(self.rays) and all(trial.usable for trial in group):
             state, value = TrialState.COMPLETE, sum(self._scalar(t.ray, t.val) for t in group) / len(group)
         return create_trial(
@@ -85,9 +79,7 @@ class Search:
     def left(self, trials: list[Trial]) -> int:
         """How many trials may yet start, if no more are pruned."""
         settings = self._settings(trials)
-        alive = [
-            group for group in settings.values() if not any(t.status == "failed" or t.pruned for t in group)
-        ]
+        alive = [group for group in settings.values() if not any(t.status == "failed" or t.pruned for t in group)]
         unstarted = max(self.count - len(settings), 0)
         return unstarted * len(self.rays) + sum(len(self.rays) - len(group) for group in alive)
 
@@ -121,9 +113,7 @@ class Search:
 
     def _value(self, key: str, param: Any) -> Any:
         values = self.tune.space[key]
-        return (
-            next(value for value in values if _choice(value) == param) if isinstance(values, list) else param
-        )
+        return next(value for value in values if _choice(value) == param) if isinstance(values, list) else param
 
     def _plan(self, number: int, changes: dict[str, Any], ray: Ray, milestones: list[float]) -> Trial:
         plan = {

@@ -20,7 +20,6 @@ from paretosweep.training import weights
 from paretosweep.training.evaluation import bootstrap
 from paretosweep.training.loop import Trainer, method_options, seed_everything
 
-WARM_RATE = 0.5  # a warm start's share of the job's learning rate
 BLEND_TOLERANCE = 0.75  # how far back towards the untrained model a blend may lie, and still be used
 _verified: set[str] = set()  # the runs for which this process has compared its data with the check's
 _baseline_resamples: dict[tuple[str, str], np.ndarray] = {}
@@ -64,8 +63,7 @@ class Worker:
         torch.set_num_threads(max(int(job.resources.cpus), 1))  # the trial's share of the machine
         device = "cuda" if given.gpus and torch.cuda.is_available() else "cpu"
         problem = Workshop(given.source, given.token).problem(job)
-        rate = job.train.lr * (WARM_RATE if trial.parents else 1)
-        settings = job.train.model_copy(update={"seed": trial.seed, "lr": rate})
+        settings = job.train.model_copy(update={"seed": trial.seed})
         self.trainer = trainer = Trainer(problem, settings, device, trial.length)
         if given.token not in _verified and job.problem == given.job.problem:
             require_same_data(given.findings.data, fingerprint(trainer), "the check and a worker")
@@ -102,10 +100,7 @@ class Worker:
             weights.restore(trainer.model, weights.blend(states, trial.shares))
             self._recalibrate()
             untrained = max(np.abs(ray.gaps(self.assignment.findings.initial)))
-            if (
-                ray.chebyshev(trainer.evaluate("val", with_metrics=False))
-                <= min(values) + BLEND_TOLERANCE * untrained
-            ):
+            if ray.chebyshev(trainer.evaluate("val", with_metrics=False)) <= min(values) + BLEND_TOLERANCE * untrained:
                 trial.start = "blend"
                 return
         best = int(np.argmin(values))
@@ -150,9 +145,7 @@ class Worker:
         if trial.start == "baseline":
             for split, before in self._resample_baseline().items():
                 low, high = np.nanpercentile(self._resample(split) - before, [2.5, 97.5], axis=0).tolist()
-                trial.intervals[split] = {
-                    n: [a, b] for n, a, b in zip(trial.preference, low, high, strict=True)
-                }
+                trial.intervals[split] = {n: [a, b] for n, a, b in zip(trial.preference, low, high, strict=True)}
         predictor = trainer.problem.predictor
         metadata = {"predictor": json.dumps(predictor)} if predictor else None
         report = Report("done", trial, weights.to_bytes(weights.snapshot(result.model), metadata))
@@ -164,9 +157,7 @@ class Worker:
         return report
 
     def _resample(self, split: str) -> np.ndarray:
-        return np.array(
-            bootstrap(self.trainer.problem, self.trainer.gathered(split), list(self.trial.preference))
-        )
+        return np.array(bootstrap(self.trainer.problem, self.trainer.gathered(split), list(self.trial.preference)))
 
     def _resample_baseline(self) -> dict[str, np.ndarray]:
         """The baseline's objectives on each resample. The first call must find it loaded in the model."""

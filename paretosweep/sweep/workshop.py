@@ -39,9 +39,7 @@ class Workshop:
             seed_everything(0)  # data that the factory draws or splits at random is the same in every worker
             if not isinstance(problem := build(), Problem):
                 kind = type(problem).__name__
-                raise InputError(
-                    f"problem.factory: {job.problem.factory} returned a {kind}. Return a ps.Problem."
-                )
+                raise InputError(f"problem.factory: {job.problem.factory} returned a {kind}. Return a ps.Problem.")
             _built[key] = problem
         return _built[key]
 

@@ -75,13 +75,9 @@ class TensorSplit(Split):
         tensors = leaves(data)
         lengths = {len(tensor) if tensor.dim() else 0 for tensor in tensors}
         if not leaves(data[0]) or (data[1] is not None and not leaves(data[1])):
-            raise InputError(
-                f"Problem: `{name}` must hold torch tensors. Convert arrays with torch.as_tensor."
-            )
+            raise InputError(f"Problem: `{name}` must hold torch tensors. Convert arrays with torch.as_tensor.")
         if len(lengths) != 1 or 0 in lengths:
-            raise InputError(
-                f"Problem: `{name}` has tensors of {sorted(lengths)} rows. All need the same, not 0."
-            )
+            raise InputError(f"Problem: `{name}` has tensors of {sorted(lengths)} rows. All need the same, not 0.")
         self.rows, self.device = lengths.pop(), device
         if device.type == "cuda" and sum(t.nbytes for t in tensors) < torch.cuda.mem_get_info(device)[0] / 4:
             data = tree_map(lambda tensor: tensor.to(device), data)
@@ -141,9 +137,7 @@ class LoaderSplit(Split):
     def in_order(self, size: int) -> Iterator[Batch]:
         loader = self._loader(batch_size=size, generator=torch.Generator())
         if loader.drop_last and self.name != "train":
-            raise InputError(
-                f"Problem: `{self.name}` drops its last batch, and so rows. Set drop_last=False."
-            )
+            raise InputError(f"Problem: `{self.name}` drops its last batch, and so rows. Set drop_last=False.")
         return map(self._pair, loader)
 
     def shuffled(self, size: int, seed: int, skip: int) -> Iterator[Batch]:

@@ -95,9 +95,7 @@ class Trainer:
             return torch.amp.GradScaler(self.device.type)
         if self.device.type == "cuda" and all(p.dtype == torch.float32 for p in self.model.parameters()):
             # A scale that stays at 1: it skips non-finite steps without waiting for the device.
-            return torch.amp.GradScaler(
-                "cuda", init_scale=1.0, backoff_factor=1 - 1e-9, growth_interval=2**30
-            )
+            return torch.amp.GradScaler("cuda", init_scale=1.0, backoff_factor=1 - 1e-9, growth_interval=2**30)
         return None
 
     def _planned_steps(self) -> int:
@@ -165,9 +163,7 @@ class Trainer:
         scaler, clip = self.scaler, self.settings.clip
         stepping = self.optimizers
         if scaler:  # which refuses an optimiser without gradients
-            stepping = [
-                o for o in stepping if any(p.grad is not None for g in o.param_groups for p in g["params"])
-            ]
+            stepping = [o for o in stepping if any(p.grad is not None for g in o.param_groups for p in g["params"])]
         if clip:
             for optimizer in stepping if scaler else ():
                 scaler.unscale_(optimizer)  # type: ignore[union-attr]
@@ -210,9 +206,7 @@ class Trainer:
         weights.restore(self.model, self._best["weights"])
         self._batches = None
         values = {name: self.evaluate(name) if name in self.splits else {} for name in SPLITS}
-        return Result(
-            self.model.eval(), **values, steps=self.step, best_step=self._best["step"], curve=self.curve
-        )
+        return Result(self.model.eval(), **values, steps=self.step, best_step=self._best["step"], curve=self.curve)
 
     def state_dict(self) -> dict[str, Any]:
         """All that is needed to go on as if there had been no pause."""

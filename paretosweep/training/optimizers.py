@@ -2,6 +2,7 @@
 
 import inspect
 import math
+from typing import Any
 
 import torch
 from torch import nn
@@ -11,7 +12,7 @@ from paretosweep.errors import InputError, suggest
 from paretosweep.training.problem import Problem
 from paretosweep.training.settings import Settings
 
-OPTIMIZERS = {
+OPTIMIZERS: dict[str, Any] = {
     name.lower(): value
     for name, value in vars(torch.optim).items()
     if isinstance(value, type) and issubclass(value, Optimizer) and value is not Optimizer
@@ -24,17 +25,13 @@ def build_optimizers(problem: Problem, model: nn.Module, settings: Settings) -> 
     if name not in OPTIMIZERS:
         raise InputError(f"train.optimizer: torch has no {settings.optimizer!r}. {suggest(name, OPTIMIZERS)}")
     if name == "lbfgs":
-        raise InputError(
-            "train.optimizer: 'lbfgs' searches along one fixed loss, and there is none. Use 'adam'."
-        )
+        raise InputError("train.optimizer: 'lbfgs' searches along one fixed loss, and there is none. Use 'adam'.")
     accepted = inspect.signature(OPTIMIZERS[name]).parameters
     for key in settings.optimizer_args:
         if key not in accepted:
-            raise InputError(
-                f"train.optimizer_args.{key}: {name} has no such argument. {suggest(key, accepted)}"
-            )
+            raise InputError(f"train.optimizer_args.{key}: {name} has no such argument. {suggest(key, accepted)}")
 
-    given = list(problem.parameters(model) if problem.parameters else model.parameters())
+    given: list[Any] = list(problem.parameters(model) if problem.parameters else model.parameters())
     groups = given if given and isinstance(given[0], dict) else [{"params": given}]
     groups = [group | {"params": [p for p in group["params"] if p.requires_grad]} for group in groups]
     if not any(group["params"] for group in groups):
@@ -43,17 +40,15 @@ def build_optimizers(problem: Problem, model: nn.Module, settings: Settings) -> 
     apart = sparse if name in ("adam", "adamw") else set()
 
     def part(is_apart: bool) -> list[dict]:
-        kept = [
-            group | {"params": [p for p in group["params"] if (p in apart) == is_apart]} for group in groups
-        ]
+        kept = [group | {"params": [p for p in group["params"] if (p in apart) == is_apart]} for group in groups]
         return [group for group in kept if group["params"]]
 
-    arguments = {"lr": settings.lr} | settings.optimizer_args
+    arguments: dict[str, Any] = {"lr": settings.lr} | settings.optimizer_args
     fusable = all(p.is_floating_point() and p not in sparse for group in part(False) for p in group["params"])
     if name in ("adam", "adamw", "sgd") and fusable and "foreach" not in arguments:
         arguments.setdefault("fused", True)
     try:
-        optimizers = [OPTIMIZERS[name](part(False), **arguments)] if part(False) else []  # type: ignore[call-arg]
+        optimizers = [OPTIMIZERS[name](part(False), **arguments)] if part(False) else []
     except (TypeError, ValueError) as error:
         raise InputError(f"train.optimizer_args: {name} refuses {settings.optimizer_args}: {error}") from None
     if part(True):

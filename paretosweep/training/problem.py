@@ -43,9 +43,7 @@ class Problem:
 
     def __post_init__(self) -> None:
         if isinstance(self.model, nn.Module) or not callable(self.model):
-            raise InputError(
-                "Problem: `model` must build a new model for each trial, as in model=lambda: Net()."
-            )
+            raise InputError("Problem: `model` must build a new model for each trial, as in model=lambda: Net().")
         if not callable(self.losses):
             raise InputError("Problem: `losses` must be a function (output, target) -> {name: tensor}.")
         if (self.train is None) != (self.val is None) or (self.train is None and self.test is not None):

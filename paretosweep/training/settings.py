@@ -15,23 +15,23 @@ class Section(BaseModel):
 class Settings(Section):
     """How one ray is trained. docs/training.md describes each key."""
 
-    epochs: float | None = Field(None, gt=0)
-    steps: int | None = Field(None, gt=0)
-    batch_size: int = Field(256, gt=0)
+    epochs: float | None = Field(default=None, gt=0)
+    steps: int | None = Field(default=None, gt=0)
+    batch_size: int = Field(default=256, gt=0)
     optimizer: str = "adam"
     optimizer_args: dict[str, Any] = {}
-    lr: float = Field(1e-3, gt=0)
+    lr: float = Field(default=1e-3, gt=0)
     schedule: Literal["cosine", "linear", "constant"] = "cosine"
-    warmup: float = Field(0.0, ge=0, lt=1)
-    seed: int = Field(0, ge=0, lt=2**31)
-    accumulate: int = Field(1, gt=0)
-    clip: float | None = Field(None, gt=0)
+    warmup: float = Field(default=0.0, ge=0, lt=1)
+    seed: int = Field(default=0, ge=0, lt=2**31)
+    accumulate: int = Field(default=1, gt=0)
+    clip: float | None = Field(default=None, gt=0)
     precision: Literal["fp32", "bf16", "fp16"] = "fp32"
     compile: bool = False
-    eval_every: int | None = Field(None, gt=0)
-    eval_batch_size: int | None = Field(None, gt=0)
-    patience: int | None = Field(None, gt=0)
-    workers: int = Field(0, ge=0)
+    eval_every: int | None = Field(default=None, gt=0)
+    eval_batch_size: int | None = Field(default=None, gt=0)
+    patience: int | None = Field(default=None, gt=0)
+    workers: int = Field(default=0, ge=0)
 
     @model_validator(mode="after")
     def _one_length(self) -> Self:

@@ -115,11 +115,7 @@ class Cells:
         return np.append(np.where(np.isin(values, self._missing_numbers()), np.nan, values), np.nan)[rows]
 
     def _missing_numbers(self) -> np.ndarray:
-        return (
-            pd.to_numeric(pd.Series(self.reading.missing, dtype="str"), errors="coerce")
-            .dropna()
-            .to_numpy(float)
-        )
+        return pd.to_numeric(pd.Series(self.reading.missing, dtype="str"), errors="coerce").dropna().to_numpy(float)
 
     def _survey(self) -> None:
         """Learn the file's decimal mark from its columns that can be read only one way."""
@@ -161,9 +157,7 @@ class Cells:
                 pd.to_datetime(texts[rest], format="mixed", dayfirst=day_first, **options)
             )
         if parsed.isna().any():
-            raise self._odd(
-                name, cells, rows, parsed.notna().to_numpy(), f"a date{f' like {form}' if form else ''}"
-            )
+            raise self._odd(name, cells, rows, parsed.notna().to_numpy(), f"a date{f' like {form}' if form else ''}")
         return np.append(_days(parsed), np.nan)[rows]
 
     def categories(self, name: str, labels: bool = False) -> pd.Categorical:
@@ -181,8 +175,7 @@ class Cells:
         codes, first = np.unique(labels.codes, return_index=True)
         written = self.sheet.column(name).take(first[codes >= 0]).to_pylist()
         return {
-            label: str(text).strip().removesuffix(".")
-            for label, text in zip(labels.categories, written, strict=True)
+            label: str(text).strip().removesuffix(".") for label, text in zip(labels.categories, written, strict=True)
         }
 
 
@@ -193,11 +186,7 @@ def _plain(pattern: str) -> str:
 def _bare(cells: pd.Series) -> pd.Series:
     """Without currency signs, and with one kind of minus."""
     cells = cells.str.replace(r"\s*[$€£¥]\s*", "", regex=True).str.replace(r"[−–]", "-", regex=True)
-    return (
-        cells.str.replace(r"^\((.*)\)$|^(.*\d)-$", r"-\1\2", regex=True)
-        .str.replace(" %", "%")
-        .str.replace("’", "'")
-    )
+    return cells.str.replace(r"^\((.*)\)$|^(.*\d)-$", r"-\1\2", regex=True).str.replace(" %", "%").str.replace("’", "'")
 
 
 def _numeric(bare: pd.Series) -> pd.Series:

@@ -29,9 +29,7 @@ def fit(name: str, kind: str, train: Any) -> Feature | None:
     if not given.size or (given.min() == given.max() and not missing.any()):
         return None
     scale = {"mean": float(given.mean()), "scale": float(given.std()) or 1.0, "flag": bool(missing.any())}
-    cycles = (
-        [days for days in CYCLES if np.ptp(given) >= days and np.ptp(given % days)] if kind == "date" else []
-    )
+    cycles = [days for days in CYCLES if np.ptp(given) >= days and np.ptp(given % days)] if kind == "date" else []
     return {"name": name, "kind": kind, **scale, "cycles": cycles}
 
 

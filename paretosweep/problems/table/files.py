@@ -30,17 +30,13 @@ def key(name: object) -> str:
 class Sheet:
     """The columns of one file or DataFrame, each read when it is asked for."""
 
-    def __init__(
-        self, label: str, names: Sequence[str], rows: int, read: Callable[[int], pa.ChunkedArray]
-    ) -> None:
+    def __init__(self, label: str, names: Sequence[str], rows: int, read: Callable[[int], pa.ChunkedArray]) -> None:
         self.label, self.rows, self._read = label, rows, read
         self.names = [" ".join(str(name).split()) or f"unnamed {i + 1}" for i, name in enumerate(names)]
         self._places = {key(name): i for i, name in enumerate(self.names)}
         for name, count in Counter(map(key, self.names)).items():
             if count > 1:
-                raise InputError(
-                    f"{label} has {count} columns called {name!r}. Rename them, or give `names`."
-                )
+                raise InputError(f"{label} has {count} columns called {name!r}. Rename them, or give `names`.")
 
     @classmethod
     def of(cls, frame: pd.DataFrame) -> "Sheet":
@@ -64,9 +60,7 @@ def open_sheet(path: str, reading: Reading, expected: Sequence[str]) -> Sheet:
     file = Path(path).expanduser()
     if not file.exists():
         near = [other.name for other in file.parent.glob("*.*")]
-        raise InputError(
-            f"There is no table {path!r} in {Path.cwd()}. {suggest(file.name, near) if near else ''}"
-        )
+        raise InputError(f"There is no table {path!r} in {Path.cwd()}. {suggest(file.name, near) if near else ''}")
     if file.suffix.lower() in (".xlsx", ".xls", ".ods"):
         raise InputError(f"{path} is a workbook. Save its sheet as CSV (UTF-8), and name that file.")
     try:
@@ -120,9 +114,7 @@ def _text(path: str, file: Path, reading: Reading, expected: Sequence[str]) -> S
         functools.reduce(pc.or_, filled), functools.reduce(pc.or_, differs)
     )  # not empty, nor the header again
     used = [i for i, name in enumerate(names) if name.strip() or pc.any(filled[i]).as_py()]
-    return Sheet(
-        path, [names[i] for i in used], pc.sum(keep).as_py() or 0, lambda i: columns[used[i]].filter(keep)
-    )
+    return Sheet(path, [names[i] for i in used], pc.sum(keep).as_py() or 0, lambda i: columns[used[i]].filter(keep))
 
 
 def _regularity(lines: list[str], separator: str) -> tuple[int, int]:
@@ -141,9 +133,7 @@ def _named(path: str, rows: list[tuple[list[str], int]], names: list[str]) -> tu
             return names, above
         above = line
     widths = Counter(len(cells) for cells, _ in rows).most_common(1) or [(0, 0)]
-    raise InputError(
-        f"names: there are {len(names)}, but the rows of {path} have {widths[0][0]} cells. Name each."
-    )
+    raise InputError(f"names: there are {len(names)}, but the rows of {path} have {widths[0][0]} cells. Name each.")
 
 
 def _header(path: str, rows: list[tuple[list[str], int]], expected: Sequence[str]) -> tuple[list[str], int]:
@@ -155,15 +145,11 @@ def _header(path: str, rows: list[tuple[list[str], int]], expected: Sequence[str
         cells,
         line,
     ) in rows:  # every name is misspelt: go on with the header, so that the nearest can be offered
-        if len(cells) > 1 and any(
-            difflib.get_close_matches(name, map(key, cells), 1, 0.7) for name in wanted
-        ):
+        if len(cells) > 1 and any(difflib.get_close_matches(name, map(key, cells), 1, 0.7) for name in wanted):
             return cells, line
     first = next((cells for cells, _ in rows if sum(map(bool, cells)) > 1), None)
     if first is None:
-        raise InputError(
-            f"{path} holds no table. If its cells are not parted by , ; | or a tab, set `separator`."
-        )
+        raise InputError(f"{path} holds no table. If its cells are not parted by , ; | or a tab, set `separator`.")
     raise InputError(
         f"{path} has no column {expected[0]!r}. Its first row is: {', '.join(first[:30])}. "
         "If that is data and there is no header, list the columns in `names`."

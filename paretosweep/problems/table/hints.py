@@ -36,18 +36,13 @@ def leaks(columns: dict[str, np.ndarray], numeric: list[str], targets: dict[str,
             shares = np.abs(weights * inputs.std(axis=0))[: len(numeric)]
             if shares.max() > 0.01 * labels[known].std():
                 found.setdefault((numeric[shares.argmax()], target), "with other columns or targets gives")
-    return [
-        f"Warning: {name!r} {how} the target {target!r} away. {ADVICE}"
-        for (name, target), how in found.items()
-    ]
+    return [f"Warning: {name!r} {how} the target {target!r} away. {ADVICE}" for (name, target), how in found.items()]
 
 
 def _explained(values: np.ndarray, labels: np.ndarray) -> float:
     """The share of the labels' variance that bins of `values` explain, on rows that they were not fitted on."""
     distinct = np.unique(values)
     most = min(len(values) // 10, 256)
-    bins = np.digitize(
-        values, distinct if len(distinct) <= most else np.quantile(values, np.linspace(0, 1, most))
-    )
+    bins = np.digitize(values, distinct if len(distinct) <= most else np.quantile(values, np.linspace(0, 1, most)))
     means = pd.Series(labels[::2]).groupby(bins[::2]).mean().reindex(bins[1::2]).fillna(labels.mean())
     return 1 - float(np.mean((labels[1::2] - means.to_numpy()) ** 2) / labels.var())

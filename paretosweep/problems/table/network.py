@@ -45,12 +45,10 @@ class Network(nn.Module):
             with torch.no_grad():
                 self.embedding.weight.mul_(0.1).index_fill_(0, self.offsets, 0)
         outputs = max(
-            place.stop if isinstance(place, slice) else place + 1
-            for place in output_columns(targets).values()
+            place.stop if isinstance(place, slice) else place + 1 for place in output_columns(targets).values()
         )
         layers = [
-            (nn.ReLU(), nn.Dropout(dropout), nn.Linear(width, size))
-            for size in [*[width] * (depth - 1), outputs]
+            (nn.ReLU(), nn.Dropout(dropout), nn.Linear(width, size)) for size in [*[width] * (depth - 1), outputs]
         ]
         self.rest = nn.Sequential(*(layer for group in layers for layer in group))
 

@@ -21,10 +21,13 @@ def rate_gap(logits: Tensor, groups: Tensor, count: int) -> Tensor | None:
     a gap in probabilities can be zero while the decisions are far apart.
     """
     members = (groups[:, None] == torch.arange(count, device=groups.device)).to(logits.dtype)
-    sizes, soft = members.sum(0), logits.sigmoid()
-    rates = ((logits > 0) + soft - soft.detach()) @ members / sizes.clamp(min=1)
-    rates = rates[sizes > 0]
-    return rates.max() - rates.min() if len(rates) > 1 else None
+    members = members[:, members.any(0)]
+    if members.shape[1] < 2:
+        return None
+    hard, soft = torch.stack([(logits > 0).to(logits.dtype), logits.sigmoid()]) @ members / members.sum(0)
+    order = (hard + 1e-4 * soft).argsort()  # where the decisions tie, the probabilities tell the groups apart
+    rates = hard + (soft - soft.detach())
+    return rates[order[-1]] - rates[order[0]]
 
 
 def _per_query(values: Tensor, queries: Tensor) -> Tensor:
@@ -56,9 +59,7 @@ def ndcg(scores: Tensor, gains: Tensor, queries: Tensor, at: int) -> float:
 
 
 class Objectives:
-    def __init__(
-        self, objectives: dict[str, Objective], targets: dict[str, Target], partial: set[str]
-    ) -> None:
+    def __init__(self, objectives: dict[str, Objective], targets: dict[str, Target], partial: set[str]) -> None:
         """`partial` holds the labels that some rows lack."""
         self.objectives, self.targets, self.partial = objectives, targets, partial
         self.columns = output_columns(targets)
@@ -107,9 +108,7 @@ class Objectives:
             case "ranking":
                 return {"ndcg": ndcg(own, truth, by, objective.at)}
         gap = self._loss(name, own.double(), truth, by)
-        return {
-            "parity_gap" if objective.kind == "parity" else "tpr_gap": float("nan" if gap is None else gap)
-        }
+        return {"parity_gap" if objective.kind == "parity" else "tpr_gap": float("nan" if gap is None else gap)}
 
     def metrics(self, output: Tensor, labels: Labels) -> dict[str, float]:
         """A metric has its plain name unless that is taken; then its objective's name stands in front."""

@@ -18,7 +18,7 @@ GAPS = ("parity", "equal-opportunity")
 class Reading(Section):
     """How files are read. None means that the file itself must show it."""
 
-    separator: str | None = Field(None, min_length=1, max_length=1)
+    separator: str | None = Field(default=None, min_length=1, max_length=1)
     decimal: Literal[".", ","] | None = None
     encoding: str = "utf-8"
     names: Texts = []
@@ -32,7 +32,7 @@ class Objective(Section):
     group: str | None = None
     query: str | None = None
     positive: bool | str | None = None
-    at: int = Field(10, gt=0)
+    at: int = Field(default=10, gt=0)
 
     @model_validator(mode="after")
     def _complete(self) -> Self:
@@ -44,9 +44,9 @@ class Objective(Section):
 
 
 class Splitting(Section):
-    val: float = Field(0.2, gt=0, lt=1)
-    test: float = Field(0.15, ge=0, lt=1)
-    seed: int = Field(0, ge=0)
+    val: float = Field(default=0.2, gt=0, lt=1)
+    test: float = Field(default=0.15, ge=0, lt=1)
+    seed: int = Field(default=0, ge=0)
     column: str | None = None
     time: str | None = None
 
@@ -68,9 +68,9 @@ class Options(Reading):
     categorical: Texts = []
     groups_as_features: bool = False
     split: Splitting = Splitting()
-    width: int = Field(64, gt=0)
-    depth: int = Field(2, gt=0)
-    dropout: float = Field(0.0, ge=0, lt=1)
+    width: int = Field(default=64, gt=0)
+    depth: int = Field(default=2, gt=0)
+    dropout: float = Field(default=0.0, ge=0, lt=1)
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:

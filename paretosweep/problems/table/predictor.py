@@ -40,24 +40,14 @@ class Predictor:
         return pd.DataFrame([{feature["name"]: cells[feature["kind"]](feature) for feature in self.features}])
 
     @torch.no_grad()
-    def predict(
-        self, model: nn.Module, table: pd.DataFrame | str | os.PathLike[str], **changes: Any
-    ) -> pd.DataFrame:
+    def predict(self, model: nn.Module, table: pd.DataFrame | str | os.PathLike[str], **changes: Any) -> pd.DataFrame:
         """A row of predictions for each row of `table`, in its order. `changes` are options for reading it."""
         reading = parse(Reading, self.reading | changes)
         names = [feature["name"] for feature in self.features]
-        sheet = (
-            Sheet.of(table)
-            if isinstance(table, pd.DataFrame)
-            else open_sheet(os.fspath(table), reading, names)
-        )
+        sheet = Sheet.of(table) if isinstance(table, pd.DataFrame) else open_sheet(os.fspath(table), reading, names)
         rows = Rows([sheet], reading, dict(self.habits))
-        columns = [
-            c for f in self.features for c in features.encode(f, features.read(rows, f["name"], f["kind"]))
-        ]
-        output = torch.cat(
-            [model(part) for part in torch.from_numpy(np.stack(columns, axis=1)).split(8192)]
-        ).double()
+        columns = [c for f in self.features for c in features.encode(f, features.read(rows, f["name"], f["kind"]))]
+        output = torch.cat([model(part) for part in torch.from_numpy(np.stack(columns, axis=1)).split(8192)]).double()
         found: dict[str, Any] = {}
         for name, place in output_columns(self.targets).items():
             target, own = self.targets[name], output[:, place]

@@ -25,9 +25,7 @@ def prepare(options: Options, folder: Path) -> None:
     habits: dict[str, str] = {}
     rows, first = Rows([sheet for group in sheets for sheet in group], options, habits), sheets[0][0]
     listed = {
-        f"{option}.{i}": name
-        for option in ("ignore", "categorical")
-        for i, name in enumerate(getattr(options, option))
+        f"{option}.{i}": name for option in ("ignore", "categorical") for i, name in enumerate(getattr(options, option))
     }
     for option, name in (roles | listed).items():
         first.require(name, f"problem.args.{option}: ")
@@ -40,9 +38,7 @@ def prepare(options: Options, folder: Path) -> None:
     order = np.lexsort([parts] if queries is None else [queries, parts])
     sizes = np.bincount(parts, minlength=3).tolist()
     used = [i for i in range(3) if i != splits.TEST or sizes[i]]
-    require_in_splits(
-        options, targets, {SPLITS[i]: {n: v[parts == i] for n, v in labels.items()} for i in used}
-    )
+    require_in_splits(options, targets, {SPLITS[i]: {n: v[parts == i] for n, v in labels.items()} for i in used})
 
     train = order[: sizes[0]]
     sample = np.random.default_rng(0).permutation(len(train))[: hints.SAMPLE]
@@ -71,9 +67,7 @@ def prepare(options: Options, folder: Path) -> None:
         encoded[name] = features.encode(feature, values[order])
         notes.append(f"{name}: {_described(feature, values)}")
     if not fitted:
-        raise InputError(
-            f"{first.label} has no column to predict from: each is a target, ignored or constant."
-        )
+        raise InputError(f"{first.label} has no column to predict from: each is a target, ignored or constant.")
 
     fitted = features.in_model_order(fitted)
     numeric = [feature["name"] for feature in fitted if feature["kind"] == "number"]
@@ -108,13 +102,11 @@ def _roles(options: Options) -> dict[str, str]:
 def _role(name: str, options: Options, roles: dict[str, str], targets: dict[str, Target]) -> str | None:
     """Why this column is no feature; None if it is one."""
     parts = {option.rpartition(".")[2] for option, column in roles.items() if key(column) == key(name)}
-    classes = next(
+    classes: list[str] = next(
         (t["classes"] for t in targets.values() if key(t["column"]) == key(name) and "classes" in t), []
     )
     if "target" in parts:
-        return "target" + (
-            f", positive class {classes[1]!r}" if f"binary:{key(name)}" in targets else _some(classes)
-        )
+        return "target" + (f", positive class {classes[1]!r}" if f"binary:{key(name)}" in targets else _some(classes))
     if "group" in parts and not options.groups_as_features:
         return f"group{_some(classes)}; not a feature"
     if parts & {"query", "column"}:

@@ -26,9 +26,7 @@ class Queries(torch.utils.data.Dataset):
 
     def __init__(self, inputs: Tensor, labels: dict[str, Tensor]) -> None:
         self.inputs, self.labels = inputs, labels
-        self.rows = torch.arange(len(inputs)).split(
-            labels["query"].unique_consecutive(return_counts=True)[1].tolist()
-        )
+        self.rows = torch.arange(len(inputs)).split(labels["query"].unique_consecutive(return_counts=True)[1].tolist())
 
     def __len__(self) -> int:
         return len(self.rows)

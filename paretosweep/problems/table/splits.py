@@ -1,5 +1,7 @@
 """Which rows train, validate and test."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 
@@ -20,14 +22,10 @@ def assign(
     if split.column:
         column = _complete(rows.categories(split.column), "split.column", split.column)
         if set(column.categories) <= NAMES.keys():
-            parts = np.where(
-                parts == TRAIN, np.array([NAMES[name] for name in column.categories])[column.codes], parts
-            )
+            parts = np.where(parts == TRAIN, np.array([NAMES[name] for name in column.categories])[column.codes], parts)
         elif set(column.categories) & NAMES.keys():
             odd = sorted(set(column.categories) - NAMES.keys())[0]
-            raise InputError(
-                f"split.column: {odd!r} in {split.column!r} is not train, val or test. Correct it."
-            )
+            raise InputError(f"split.column: {odd!r} in {split.column!r} is not train, val or test. Correct it.")
         else:
             units = column.codes
     free, generator = np.flatnonzero(parts == TRAIN), np.random.default_rng(split.seed)
@@ -51,7 +49,7 @@ def assign(
     return parts
 
 
-def _complete(values: np.ndarray, option: str, name: str) -> np.ndarray:
+def _complete(values: Any, option: str, name: str) -> Any:
     if (missing := pd.isna(values)).any():
         raise InputError(f"{option}: {name!r} is missing in data row {np.argmax(missing) + 1}. Fill it in.")
     return values
@@ -59,4 +57,4 @@ def _complete(values: np.ndarray, option: str, name: str) -> np.ndarray:
 
 def query_numbers(rows: Rows, name: str, given: np.ndarray) -> np.ndarray:
     """Separate files of train, val and test rows may each count their queries from 1."""
-    return _complete(rows.categories(name), "query", name).codes.astype(np.int64) * 3 + given  # type: ignore[attr-defined]
+    return _complete(rows.categories(name), "query", name).codes.astype(np.int64) * 3 + given

@@ -27,18 +27,14 @@ def read_targets(rows: Rows, options: Options) -> tuple[dict[str, Target], dict[
     for objective in options.objectives.values():
         if (name := label_id(objective)) not in described:
             kind = name.partition(":")[0]
-            described[name] = target = {"kind": kind, "column": objective.target}
+            target = described.setdefault(name, {"kind": kind, "column": objective.target})
             if kind in ("regression", "ranking"):
                 values[name] = rows.numbers(objective.target)
                 if kind == "ranking" and np.nanmin(values[name], initial=0) < 0:
-                    raise InputError(
-                        f"The relevance {objective.target!r} has negative values. Shift it to start at 0."
-                    )
+                    raise InputError(f"The relevance {objective.target!r} has negative values. Shift it to start at 0.")
             else:
                 given = (
-                    o.positive
-                    for o in options.objectives.values()
-                    if label_id(o) == name and o.positive is not None
+                    o.positive for o in options.objectives.values() if label_id(o) == name and o.positive is not None
                 )
                 values[name], target["classes"] = _classes(rows, objective.target, kind, next(given, None))
         if objective.group and (name := f"group:{key(objective.group)}") not in described:
@@ -64,19 +60,13 @@ def _classes(rows: Rows, column: str, kind: str, positive: bool | str | None) ->
     )
     if len(sides) < 2:
         what = "group" if kind == "group" else "class"
-        raise InputError(
-            f"The column {column!r} has only one {what} ({shown or 'none'}). It needs at least two."
-        )
+        raise InputError(f"The column {column!r} has only one {what} ({shown or 'none'}). It needs at least two.")
     if kind == "binary" and len(sides) > 2:
         advice = "Use kind multiclass, or list in `missing` what marks a missing label."
         raise InputError(f"The binary target {column!r} has {len(sides)} classes: {shown}. {advice}")
     if len(sides) > most:
-        advice = (
-            "Put its values into bands first." if kind == "group" else "For numbers, use kind regression."
-        )
-        raise InputError(
-            f"The column {column!r} has {len(sides):,} values, and the limit is {most:,}. {advice}"
-        )
+        advice = "Put its values into bands first." if kind == "group" else "For numbers, use kind regression."
+        raise InputError(f"The column {column!r} has {len(sides):,} values, and the limit is {most:,}. {advice}")
     if kind == "binary" and _is_positive(sides[0], sides[1], positive, labels, column):
         sides.reverse()
     numbers = {name: float(i) for i, side in enumerate(sides) for name in side}
@@ -85,9 +75,7 @@ def _classes(rows: Rows, column: str, kind: str, positive: bool | str | None) ->
     ]
 
 
-def _is_positive(
-    first: list[str], second: list[str], given: bool | str | None, labels: pd.Series, column: str
-) -> bool:
+def _is_positive(first: list[str], second: list[str], given: bool | str | None, labels: pd.Series, column: str) -> bool:
     """Whether `first` is the positive class: the one that is given, else yes or the higher number, else the rarer."""
     if given is None:
         ordered = second[0] in YES or second[0].lstrip("-").isdigit()
@@ -99,9 +87,7 @@ def _is_positive(
     return bool(wanted & set(first))
 
 
-def require_in_splits(
-    options: Options, described: dict[str, Target], splits: dict[str, dict[str, np.ndarray]]
-) -> None:
+def require_in_splits(options: Options, described: dict[str, Target], splits: dict[str, dict[str, np.ndarray]]) -> None:
     """Refuse a split on which an objective would mean nothing."""
     advice = "Use more rows or another `split`, or merge rare values."
     for split, values in splits.items():
@@ -116,6 +102,4 @@ def require_in_splits(
                 for i, spelt in enumerate(described[group]["classes"]):
                     if not (groups == i).any():
                         which = "positive row" if objective.kind == "equal-opportunity" else "row"
-                        raise InputError(
-                            f"{where} has no {which} of the group {objective.group} = {spelt!r}. {advice}"
-                        )
+                        raise InputError(f"{where} has no {which} of the group {objective.group} = {spelt!r}. {advice}")

@@ -43,9 +43,7 @@ def _joined(address: str) -> Iterator[None]:
             socket.create_connection((host.strip("[]"), int(port)), timeout=10).close()
         ray.init(address=address, **QUIET)
     except (OSError, ValueError, ray.exceptions.RayError) as error:
-        advice = (
-            "Check that the cluster runs, that the address is its host:port, and its token in RAY_AUTH_TOKEN."
-        )
+        advice = "Check that the cluster runs, that the address is its host:port, and its token in RAY_AUTH_TOKEN."
         raise InputError(redact(f"--address: cannot join {address}: {error}\n{advice}")) from None
     try:
         yield
@@ -63,9 +61,7 @@ def _local() -> Iterator[None]:
         ) as folder,
         environment(RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0", RAY_USAGE_STATS_ENABLED="0"),
         mock.patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False),  # the same switch, as read at import
-        mock.patch.object(
-            ray_constants, "RAY_ENABLE_UV_RUN_RUNTIME_ENV", False
-        ),  # would copy the current folder
+        mock.patch.object(ray_constants, "RAY_ENABLE_UV_RUN_RUNTIME_ENV", False),  # would copy the current folder
     ):
         try:
             unwanted = (

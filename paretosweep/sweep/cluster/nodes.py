@@ -49,9 +49,7 @@ class Cluster:
             cpus, gpus = (node["Resources"].get(name, 0) for name in ("CPU", "GPU"))
             slots = int(cpus / self.cpus + 1e-6)
             if self.gpus:  # a fraction cannot span two devices
-                slots = min(
-                    slots, int(gpus // self.gpus if self.gpus >= 1 else gpus * int(1 / self.gpus + 1e-6))
-                )
+                slots = min(slots, int(gpus // self.gpus if self.gpus >= 1 else gpus * int(1 / self.gpus + 1e-6)))
             if node["Alive"] and slots:
                 found.append((node, slots))
         return found
@@ -95,9 +93,7 @@ class Cluster:
                 (self.job, source, self.token, baseline),
                 {"num_cpus": 0, "num_gpus": self.gpus, "max_calls": 1},
             )
-            tasks = [
-                (node, self._on(node, inspect_here, **needs).remote(*request)) for node, _ in self.nodes()
-            ]
+            tasks = [(node, self._on(node, inspect_here, **needs).remote(*request)) for node, _ in self.nodes()]
             for node, task in tasks:
                 where = f"node {node['NodeManagerHostname']} ({node['NodeManagerAddress']})"
                 try:
@@ -105,15 +101,11 @@ class Cluster:
                 except ray.exceptions.GetTimeoutError:
                     raise InputError(f"The check hung on {where}, past limits.silent_seconds.") from None
                 except (ray.exceptions.RayTaskError, ray.exceptions.RaySystemError) as error:
-                    raise InputError(
-                        f"paretosweep cannot run on {where}. Install it there.\n{error}"
-                    ) from None
+                    raise InputError(f"paretosweep cannot run on {where}. Install it there.\n{error}") from None
                 except ray.exceptions.RayError:
                     continue
                 if isinstance(result, str):
-                    advice = (
-                        "Data must lie at the same path on every node, or be named in the job's `include`."
-                    )
+                    advice = "Data must lie at the same path on every node, or be named in the job's `include`."
                     raise InputError(f"On {where}: {result}\n{advice}")
                 for other, findings in results.items():
                     require_same_data(findings.data, result.data, f"{other} and {where}")

@@ -21,9 +21,7 @@ class Submission:
 
     def __init__(self, job: Job, base: Path, address: str, out: str) -> None:
         if not address.startswith(("http://", "https://")):
-            raise InputError(
-                f"--address: {redact(address)!r} is not the Jobs API. Write it as http://HOST:8265."
-            )
+            raise InputError(f"--address: {redact(address)!r} is not the Jobs API. Write it as http://HOST:8265.")
         self.address, self.out = redact(address), redact(out)
         source = Source.collect(job.problem.factory, base, job.include)
         logging.getLogger("ray").setLevel(logging.ERROR)
@@ -48,9 +46,7 @@ class Submission:
                     "Check the address, install 'ray[default]' here, and give the cluster's token with "
                     "RAY_AUTH_MODE=token and RAY_AUTH_TOKEN."
                 )
-                raise InputError(
-                    redact(f"--address: {address} did not take the job: {error}\n{advice}")
-                ) from None
+                raise InputError(redact(f"--address: {address} did not take the job: {error}\n{advice}")) from None
 
     @property
     def directions(self) -> str:

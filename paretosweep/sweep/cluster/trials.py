@@ -39,6 +39,7 @@ class Actor(tune.Trainable):
 
     worker: "Worker | None" = None
     poisoned = False
+    changes: dict[str, Any]
 
     def reset_config(self, new_config: dict[str, Any]) -> bool:
         return True
@@ -60,7 +61,7 @@ class Actor(tune.Trainable):
             self.worker = Worker(self.assignment)
         report, self.changes = self.worker.advance(self.changes), {}
         if report.kind == "done":
-            self.worker, self.poisoned = None, self.worker.poisoned
+            self.poisoned, self.worker = self.worker.poisoned, None
         return {"message": [report], "done": report.kind == "done"}
 
 
@@ -112,7 +113,8 @@ class Relay(tune.Callback):
     def __init__(self, searcher: Searcher, check: Callable[[], None], tell: Callable[[Any], None]) -> None:
         self.session, self.live, self.gpus = searcher.session, searcher.live, searcher.cluster.gpus
         self.check, self.tell = check, tell
-        self.next_look, self.error = 0.0, None
+        self.next_look = 0.0
+        self.error: BaseException | None = None
 
     def __reduce__(self) -> tuple:
         return tuple, ()
@@ -158,13 +160,9 @@ class Relay(tune.Callback):
             if live.actor is None or live.verdict:
                 continue
             if limits.trial_seconds and now - live.began > limits.trial_seconds:
-                live.verdict = (
-                    f"It met the time limit of {limits.trial_seconds:g} s. Raise limits.trial_seconds."
-                )
+                live.verdict = f"It met the time limit of {limits.trial_seconds:g} s. Raise limits.trial_seconds."
             elif now - live.heard > limits.silent_seconds:
-                live.verdict = (
-                    f"It hung for the time limit of {limits.silent_seconds:g} s (limits.silent_seconds)."
-                )
+                live.verdict = f"It hung for the time limit of {limits.silent_seconds:g} s (limits.silent_seconds)."
             if live.verdict:
                 ray.kill(live.actor)
 

@@ -79,14 +79,10 @@ def _package(front: Front, trial: Trial, temporary: Path) -> Path:
         example = predictor.example()
         # Raw cells may be numbers, text or missing in any column; the predictor checks them itself.
         inputs = Schema([ColSpec(AnyType(), column) for column in example])
-        signature = ModelSignature(
-            inputs, infer_signature(example, served.RawRows(data).predict(example)).outputs
-        )
+        signature = ModelSignature(inputs, infer_signature(example, served.RawRows(data).predict(example)).outputs)
     else:
         signature = _export(front, trial, data)
-        flavours.add_flavor(
-            "pytorch", model_data="data/data", pytorch_version=str(torch.__version__), code=None
-        )
+        flavours.add_flavor("pytorch", model_data="data/data", pytorch_version=str(torch.__version__), code=None)
     mlflow.pyfunc.save_model(
         temporary / "model",
         loader_module=LOADER,
@@ -104,10 +100,8 @@ def _export(front: Front, trial: Trial, data: Path) -> ModelSignature:
         model = models.rebuild(front, trial, problem)
         inputs = next(as_split("val", problem.val, torch.device("cpu"), 0).in_order(8))[0]
     if inputs is None:
-        raise InputError(
-            "--register: this problem has no data, so its model takes no input to serve. Use --save."
-        )
-    free = torch.export.ShapesCollection()
+        raise InputError("--register: this problem has no data, so its model takes no input to serve. Use --save.")
+    free: Any = torch.export.ShapesCollection()
     tree_map(
         lambda tensor: free.__setitem__(tensor, dict.fromkeys(range(tensor.dim()), torch.export.Dim.AUTO)),
         inputs,

@@ -75,11 +75,7 @@ class Runs:
         stamp = int((when or time.time()) * 1000)
         self.client.log_batch(
             run,
-            [
-                Metric(key(name), value, stamp, step)
-                for name, value, step in points or ()
-                if math.isfinite(value)
-            ],
+            [Metric(key(name), value, stamp, step) for name, value, step in points or () if math.isfinite(value)],
             [Param(key(name), str(value)[:6000]) for name, value in (params or {}).items()],
             [RunTag(name, str(value)[:5000]) for name, value in (tags or {}).items()],
         )
@@ -144,9 +140,7 @@ class Runs:
         with tempfile.TemporaryDirectory() as folder:
             for name in set(ARTIFACTS) & set(self.records.folder.names()):
                 Path(folder, name).write_bytes(self.records.folder.read(name))
-            Path(folder, "front.json").write_text(
-                json.dumps(front.table[front.columns("val")].to_dict("list"))
-            )
+            Path(folder, "front.json").write_text(json.dumps(front.table[front.columns("val")].to_dict("list")))
             self.client.log_artifacts(self.parent, folder)
         if len(front.table):
             self._compare(front)
@@ -163,8 +157,7 @@ class Runs:
         tag = {"worst": json.dumps(worst)}
         history = axes.history(front.trials, worst)
         curve = [
-            ("hypervolume", volume, int(n))
-            for n, volume in zip(history["trials"], history["hypervolume"], strict=True)
+            ("hypervolume", volume, int(n)) for n, volume in zip(history["trials"], history["hypervolume"], strict=True)
         ]
         self._log(self.parent, curve, tags=tag)
         for run in sweeps:

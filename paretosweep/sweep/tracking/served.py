@@ -16,9 +16,7 @@ def named_arrays(tree: Any) -> Any:
         return tree.detach().numpy()
     leaves = tree_flatten_with_path(tree)[0]
     return {
-        ".".join(str(_step(step)) for step in path): leaf.detach().numpy()
-        for path, leaf in leaves
-        if leaf is not None
+        ".".join(str(_step(step)) for step in path): leaf.detach().numpy() for path, leaf in leaves if leaf is not None
     }
 
 

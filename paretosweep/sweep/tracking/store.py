@@ -24,9 +24,7 @@ def open_store(uri: str) -> MlflowClient:
 def experiment_id(client: MlflowClient, uri: str, name: str) -> str:
     if experiment := client.get_experiment_by_name(name):
         if experiment.lifecycle_stage == "deleted":
-            raise ValueError(
-                f"The experiment {name!r} is deleted. Restore it, or set another mlflow.experiment."
-            )
+            raise ValueError(f"The experiment {name!r} is deleted. Restore it, or set another mlflow.experiment.")
         return experiment.experiment_id
     beside = Path(uri.removeprefix("sqlite:///")).parent / "mlruns" / key(name).replace("/", "_")
     return client.create_experiment(name, beside.as_uri() if uri.startswith("sqlite:///") else None)
