@@ -239,6 +239,7 @@ def ui(
 
 
 def main() -> None:
+    sys.stdout.reconfigure(errors="replace")  # type: ignore[union-attr]
     command = typer.main.get_command(app)
     invoke = command.invoke
 

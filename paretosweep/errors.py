@@ -30,8 +30,9 @@ def suggest(name: object, valid: Iterable[object]) -> str:
     return f"Choose from {listed}{', ...' if len(names) > 30 else '.'}"
 
 
-_USER_INFO = re.compile(r"(?<=://)(?:[^\s/@:'\"]*:(?!\d+/)[^\s'\"]*|[^\s/@'\"]+)@")
-_SECRET_QUERY = re.compile(r"([?&][\w.-]*(?:key|token|secret|password|pwd|sig|credential)\w*=)[^&\s'\"]+", re.I)
+# Braces and quotes end a match, so that source code stays valid when it is redacted.
+_USER_INFO = re.compile(r"(?<=://)(?:[^\s/@:'\"{}]*:(?!\d+/)[^\s'\"{}]*|[^\s/@'\"{}]+)@")
+_SECRET_QUERY = re.compile(r"(?i)([?&][\w.-]*(?:key|token|secret|password|pwd|sig|credential)\w*=)[^&\s'\"{}\\]+")
 
 
 def redact(text: str) -> str:

@@ -130,6 +130,7 @@ def test_even_rays_are_exactly_that_many_and_spread(count, m):
         ("postgresql://ann:p@ss/w0rd@db:5432/x", "postgresql://***@db:5432/x"),
         ("see s3://KEY:SECRET@bucket/a?region=x now", "see s3://***@bucket/a?region=x now"),
         ("https://token@host/a?x=1&sig=abc&y=2", "https://***@host/a?x=1&sig=***&y=2"),
+        ("f'https://{user}:{word}@host/?token={t[0]}'", "f'https://{user}:{word}@host/?token={t[0]}'"),
         ("http://host:5000/ann@example", "http://host:5000/ann@example"),
     ],
 )

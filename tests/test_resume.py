@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+import warnings
 
 import pandas as pd
 import pytest
@@ -60,6 +61,18 @@ def test_a_changed_job_is_refused_with_the_difference(tmp_path):
     assert "Tanh" in str(ps.load(out).model(0))  # from the code that the sweep stored
     code.write_text(code.read_text().replace("nn.ReLU()", "nn.Tanh()") + "# a comment\n")
     assert len(sweep(values | {"rays": 2}, out).trials) == 2
+
+
+def test_a_search_that_found_nothing_may_be_mended_and_one_that_was_used_may_not(tmp_path):
+    values = job(rays=2, tune={"trials": 5, "space": {"train.lr": [1e30, 1e40]}})
+    with warnings.catch_warnings(action="ignore"):
+        assert sweep(values, tmp_path).table.empty
+    values = job(rays=2, tune={"trials": 5, "space": {"train.steps": {"low": 20, "high": 21}}})
+    assert len(sweep(values, tmp_path).tuning["settings"]) == 2
+    with pytest.raises(ps.InputError, match=r"tune\.trials: 5 → 6"):
+        sweep(values, tmp_path, {"tune.trials": 6})
+    with pytest.raises(ps.InputError, match="placement: it was adaptive"):
+        sweep(values, tmp_path, {"method": ["xwc-mgda", "epo"]})
 
 
 def test_a_folder_with_other_files_is_left_alone(tmp_path):

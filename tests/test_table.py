@@ -10,6 +10,7 @@ import torch
 from sklearn import metrics
 
 import paretosweep as ps
+from paretosweep.problems.table.predictor import Predictor
 from paretosweep.problems.table.problem import problem
 from tests.conftest import ROOT
 from tests.simulation import sweep
@@ -55,6 +56,11 @@ SAVED = {
     "blank lines": (CLEAN.replace("\n", "\n\n  \n,,,,,,\n"), {}),
     "title": ("Loans that defaulted, by sex\n\n" + CLEAN, {}),
     "padded title": ("Loans,,,,,,\n,,,,,,\n" + CLEAN, {}),
+    "units below the header": (CLEAN.replace("\n", "\n(no.),,,,,,\n", 1), {}),
+    "no header, decimal commas": (
+        loans().to_csv(index=False, header=False, sep=";", decimal=","),
+        {"names": list(loans())},
+    ),
     "no header": (loans().to_csv(index=False, header=False), {"names": list(loans())}),
     "question marks": (loans().to_csv(index=False, na_rep="?"), {}),
     "NA among numbers": (loans().to_csv(index=False, na_rep="NA"), {}),
@@ -102,6 +108,12 @@ def test_parquet_equals_csv(tmp_path):
         ),
         (loans().assign(income="1,234", debt=np.arange(600) % 7), {}, "decimals or thousands. Set `decimal`"),
         (loans().assign(opened=["01/02/2024", "03/04/2024"] * 300), {}, "Set `date_format`"),
+        (CLEAN + "Total,9,9,,,,\n", {}, "marked 'Total'"),
+        (CLEAN.replace(",yes", ',"yes', 1), {}, "quote in data row .* is not closed"),
+        (loans().assign(debt=lambda t: t["id"].astype(str) + " kg"), {}, "'0 kg' in data row 1 is not a plain number"),
+        (loans().assign(opened=["25/01/55", "03/04/99"] * 300), {}, "either century"),
+        (loans().assign(part=[0, 1] * 300), {"split": {"column": "part"}}, "Write train, val and test"),
+        (loans().assign(income="1.250", debt=np.arange(600) % 7).to_csv(index=False, sep=";"), {}, "Set `decimal`"),
         (CLEAN + "1,2\n", {}, "Expected 7 columns, got 2"),
         (CLEAN.replace("defaulted", "defaultet"), {}, "Did you mean 'defaultet'"),
         (CLEAN, {"ignore": ["incom"]}, "ignore.0: .* Did you mean 'income'"),
@@ -110,7 +122,7 @@ def test_parquet_equals_csv(tmp_path):
         (loans().assign(sex=["X"] + ["F", "M"] * 299 + ["F"]), {}, "no row of the group sex = 'X'"),
         (CLEAN, {"objectives": {"gap": FAIR["gap"]}}, "Add an objective of kind binary"),
     ],
-    ids=range(12),
+    ids=range(18),
 )
 def test_what_is_unclear_or_wrong_is_named(content, args, message, tmp_path):
     with pytest.raises(ps.InputError, match=message):
@@ -128,6 +140,20 @@ def test_how_columns_were_read(tmp_path):
         "Warning: 'outcome' gives the target 'defaulted' away",
     ]
     assert not {"defaulted", "sex"} & {feature["name"] for feature in built.predictor["args"]["features"]}
+
+
+def test_new_rows_are_read_like_the_training_file(tmp_path):
+    table = dated("%d/%m/%Y").assign(zip=["01234", "00077"] * 300)
+    table.loc[0, "opened"] = "31/12/9999"
+    built = build(
+        tmp_path, table.to_csv(index=False, sep=";", decimal=","), categorical=["zip"], date_format="%d/%m/%Y"
+    )
+    predictor, model = Predictor(**built.predictor["args"]), built.model()
+    plain = predictor.example().assign(income=4250.0, zip="01234")
+    pd.testing.assert_frame_equal(
+        predictor.predict(model, plain.assign(income="4.250", zip=1234)), predictor.predict(model, plain)
+    )
+    assert "opened: dates from 2020-01" in " ".join(built.notes)
 
 
 def test_splits_and_preparation(tmp_path):
@@ -156,8 +182,6 @@ def test_every_kind_agrees_with_scikit_learn_on_partly_labelled_rows(tmp_path):
         ps.train(built, dict.fromkeys(objectives, 1), epochs=10, batch_size=16, lr=0.01, device="cpu"),
         table[1::2],
     )
-    from paretosweep.problems.table.predictor import Predictor
-
     got = Predictor(**built.predictor["args"]).predict(result.model, rows)
     known, paid, yes = rows["defaulted"].notna(), rows["income"].notna(), got["defaulted"] == "yes"
     expected = {

@@ -227,7 +227,7 @@ class Method(Stateful):
         return np.divide(sums[0], sums[1], out=np.full_like(sums[0], np.nan), where=sums[1] > 0)
 
     def _look(self) -> None:
-        if self._window:
+        if self._window and not self._micro:  # not in the middle of a step
             self._set(self.review(self._take()))
 
     def _set(self, weights: np.ndarray) -> None:

@@ -44,7 +44,7 @@ class LossTracker(Stateful):
                     continue
                 if count:
                     level += (value - level) / min(count + 1, horizon)
-                    variance += ((value - last) ** 2 / 2 - variance) / min(count, 32)
+                    variance += (min(abs(value - last), 1e100) ** 2 / 2 - variance) / min(count, 32)
                 else:
                     level = value
                 last, count = value, count + 1

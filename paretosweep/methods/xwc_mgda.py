@@ -79,6 +79,8 @@ class XWCMGDA(Method):
 
     def observe(self, losses: Mapping[str, float]) -> None:
         """Steer by these values on the whole validation split. Every rank passes the same ones."""
+        if not losses.keys() & set(self.names):
+            raise InputError(f"observe: {list(losses)} has none of the objectives {self.names}. Use their names.")
         if self.steer and self.damping is not False:
             self._look()
             self._damper.tracker.observe(np.array([float(losses.get(name, np.nan)) for name in self.names]))

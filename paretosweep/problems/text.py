@@ -20,7 +20,7 @@ class Regressor(nn.Module):
 
     def __init__(self, encoder: Any, targets: int, layers: int) -> None:
         super().__init__()
-        self.encoder = copy.deepcopy(encoder).requires_grad_(False)
+        self.encoder = copy.deepcopy(encoder).train().requires_grad_(False)
         depth = encoder.config.num_hidden_layers
         blocks = next(m for m in self.encoder.modules() if isinstance(m, nn.ModuleList) and len(m) == depth)
         blocks[max(depth - layers, 0) :].requires_grad_(True)
@@ -81,7 +81,7 @@ def problem(
         return {f"{name}_correlation": float(torch.stack(pair).corrcoef()[0, 1]) for name, *pair in pairs}
 
     return Problem(
-        model=lambda: Regressor(pretrained, len(targets), layers).train(),
+        model=lambda: Regressor(pretrained, len(targets), layers),
         losses=losses,
         metrics=metrics,
         **data,

@@ -11,7 +11,7 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
-from paretosweep.errors import SweepError, redact
+from paretosweep.errors import InputError, SweepError, redact
 from paretosweep.sweep import continuation
 from paretosweep.sweep.cluster import cluster_address
 from paretosweep.sweep.interrupts import Interrupts
@@ -84,6 +84,10 @@ def improve(
     from paretosweep.sweep.models import read_baseline
 
     checked, base = read_job(job, set)
+    if checked.bounds:
+        raise InputError("bounds: improve aims at all that dominates the baseline. Add --set 'bounds=[]'.")
+    if checked.tune and (keys := [key for key in checked.tune.space if key.startswith("problem.")]):
+        raise InputError(f"tune.space: {keys[0]} would change the model that the weights belong to. Remove it.")
     out = out or default_out(f"{checked.name}-improved")
     return _sweep(checked, base, out, address, retry_failed, listener, read_baseline(weights))
 
@@ -151,8 +155,10 @@ def _open(
     has_work = continuation.has_work(records)
     if earlier and has_work and (lines := continuation.data_differences(earlier.findings.data, findings.data)):
         continuation.refuse(records, lines)
-    for trial in records.trials() if retry_failed or not has_work else ():
-        if trial.status == "failed":
+    trials = records.trials() if retry_failed or not has_work else []
+    settled = continuation.search_is_over(trials)  # the best setting must not change once it has been used
+    for trial in trials:
+        if not has_work or (trial.status == "failed" and not (settled and trial.role == "tune")):
             records.discard(trial)
     files = {name: redact(text) for name, text in source.files.items()}
     header = Header(uuid.uuid4().hex, job.public(), findings, source.base, files, time.time(), baseline_digest)

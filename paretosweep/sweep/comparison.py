@@ -31,7 +31,7 @@ class Comparison:
         self.entries = {
             f"{front.records.folder.label} ({method})": (front, rows)
             for front in fronts
-            for method, rows in front.trials.groupby("method", sort=False)
+            for method, rows in front.comparable.groupby("method", sort=False)
         }
         groups = [group for _, rows in self.entries.values() for _, group in rows.groupby("seed")]
         agreed = {n: v for n, v in first.header.job["worst"].items() if all(f.worst[n] == v for f in fronts)}

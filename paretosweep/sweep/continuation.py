@@ -6,7 +6,7 @@ from typing import Any
 
 from paretosweep.errors import InputError, redact
 from paretosweep.sweep.job import Job, flatten
-from paretosweep.sweep.records import Header, Records
+from paretosweep.sweep.records import Header, Records, Trial
 from paretosweep.sweep.source import Source
 
 FIXED = ("problem.", "train.", "options.", "tune.space.", "tune.rays")
@@ -21,7 +21,11 @@ def earlier_sweep(records: Records, job: Job, source: Source, baseline_digest: s
         return None
     if header.job["name"] != job.name:
         raise InputError(f"--out: {label} holds another sweep, {header.job['name']!r}. Choose another folder.")
-    differences = _differences(header, job, source, baseline_digest)
+    differences, before = _differences(header, job, source, baseline_digest), Job.model_validate(header.job)
+    if isinstance(before.rays, int) and isinstance(job.rays, int) and before.adaptive != job.adaptive:
+        differences.append(f"placement: it was {'adaptive' if before.adaptive else 'even'}. Name that in the job")
+    if before.tune and job.tune and before.tune.trials != job.tune.trials and search_is_over(records.trials()):
+        differences.append(f"tune.trials: {before.tune.trials} → {job.tune.trials}, after the best setting was used")
     if differences and has_work(records):
         refuse(records, differences)
     return None if differences else header
@@ -29,7 +33,11 @@ def earlier_sweep(records: Records, job: Job, source: Source, baseline_digest: s
 
 def has_work(records: Records) -> bool:
     """Whether a fresh start would lose anything: a finished trial, or one that can go on."""
-    return any(trial.status == "finished" for trial in records.trials()) or bool(records.interrupted())
+    return any(trial.usable for trial in records.trials()) or bool(records.interrupted())
+
+
+def search_is_over(trials: list[Trial]) -> bool:
+    return any(trial.role != "tune" for trial in trials)
 
 
 def refuse(records: Records, differences: list[str]) -> None:

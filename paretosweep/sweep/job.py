@@ -120,8 +120,7 @@ class Job(Section):
     method: Texts = Field(default=["xwc-mgda"], min_length=1)
     options: dict[str, Any] = {}
     rays: Annotated[
-        Annotated[int, Field(gt=0, strict=True), Tag("<one>")]
-        | Annotated[list[RaySection], Field(min_length=1), Tag("<list>")],
+        Annotated[int, Field(gt=0), Tag("<one>")] | Annotated[list[RaySection], Field(min_length=1), Tag("<list>")],
         Discriminator(_kind),
     ] = 16
     placement: Annotated[Literal["adaptive", "even"] | None, BeforeValidator(_lower)] = None

@@ -61,6 +61,9 @@ def _own_randomness() -> Iterator[None]:
 @contextlib.contextmanager
 def stored_problem(front: Front, trial: Trial) -> Iterator[Problem]:
     header, token = front.header, uuid.uuid4().hex
+    if "***" in json.dumps(header.job["problem"]["args"]):
+        advice = "Write the weights with `pick --save`, and load them into the model yourself."
+        raise InputError(f"The credentials in problem.args are not stored, so the model cannot be rebuilt. {advice}")
     files = dict(header.files)
     for name, text in files.items():  # a stored file has lost any credentials, which the original still has
         if (path := Path(header.base, name)).is_file() and redact(original := path.read_text("utf-8-sig")) == text:

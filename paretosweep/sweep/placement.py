@@ -46,7 +46,7 @@ class Placement:
         if own + left >= m > 1 and (untried := [name for name in self.objectives if name not in tried]):
             return self._balanced(role="end", placement={"end": untried[0]}, milestones=[OUTWARDS, INWARDS])
         if any(trial.usable for trial in trials):
-            if plan := self._gap(trials, left):
+            if plan := self._centre(trials) or self._gap(trials, left):
                 return plan
             if sum(trial.usable for trial in trials) > 1:  # one point so far: push it outwards, in turn
                 return self._extension(trials, self.objectives[own % m])
@@ -113,6 +113,23 @@ class Placement:
         keep = np.isfinite(values).all(axis=1)
         keep[keep & real] = non_dominated(values[keep & real][:, self._axis] * self.axes.signs)
         return values[keep], np.array(numbers, dtype=int)[keep]
+
+    def _centre(self, trials: list[Trial]) -> Trial | None:
+        """With three or more objectives, no gap between two ends holds the model that serves them all."""
+        m = len(self.objectives)
+        if m < 3 or any("centre" in t.placement or (t.status == "running" and t.milestones) for t in trials):
+            return None
+        done = [trial for trial in trials if trial.usable]
+        best = {min(done, key=lambda trial: trial.val[name]).trial for name in self.objectives}
+        if len(parents := sorted(best)) < m:
+            return None
+        values = np.array([[trial.val[name] for name in self.names] for trial in done if trial.trial in best])
+        target = values.mean(axis=0)
+        ray = self._ray(1 / spans(values[:, :m]), target[:m])
+        placement = {"centre": True, "aim": dict(zip(self.names, target.tolist(), strict=True))}
+        return Trial(
+            role="gap", options={"min_share": GAP_SHARE}, placement=placement, **ray, **self._warm(parents, [1 / m] * m)
+        )
 
     def _gap(self, trials: list[Trial], left: int, extend: bool = True) -> Trial | None:
         values, numbers = self._nodes(trials)
@@ -190,6 +207,8 @@ class Placement:
         """
         front, known = values[:, : len(self.objectives)], {trial.trial: trial for trial in trials}
         latest = {trial.placement["end"]: trial for trial in trials if trial.role == "end"}
+        if any(end.status == "running" and end.milestones for end in latest.values()):
+            return None  # the front's range is not known yet
         for name, end in latest.items():
             own = self.objectives.index(name)
             outermost = front[front[:, own].argmin()]

@@ -67,8 +67,8 @@ class Planner:
         if self.placement:
             return Search(self.job, rays.fan(count, self.findings, 2 / 3), {"min_share": INNER_SHARE})
         # Rays that a setting was scored on stay, even if the job's own have grown since.
-        earlier = [trial.ray for trial in self._tuning if trial.setting == self._tuning[0].setting]
-        count = min(count, len(self._rays))
+        earlier = [ray for _, ray in sorted({trial.placement["ray"]: trial.ray for trial in self._tuning}.items())]
+        count = max(min(count, len(self._rays)), len(earlier))
         spread = [self._rays[int((i + 0.5) * len(self._rays) / count)] for i in range(count)]
         return Search(self.job, (earlier + [ray for ray in spread if ray not in earlier])[:count])
 

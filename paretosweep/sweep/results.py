@@ -76,18 +76,25 @@ class Front:
         return self.records.folder.read_json("tuning.json")
 
     @property
+    def comparable(self) -> pd.DataFrame:
+        """The trials by which methods and seeds are compared: a search adds models to the first alone."""
+        alone = len(self.trials[["method", "seed"]].drop_duplicates()) <= 1
+        return self.trials if alone else self.trials[self.trials["role"] != "tune"]
+
+    @property
     def groups(self) -> pd.DataFrame:
         """The front's size and hypervolume for each method and seed by itself, all up to `worst`."""
         rows = [
             (method, seed, int(self.axes.on_front(group).sum()), self.axes.hypervolume(group, self.worst))
-            for (method, seed), group in self.trials.groupby(["method", "seed"], sort=False)
+            for (method, seed), group in self.comparable.groupby(["method", "seed"], sort=False)
         ]
         return pd.DataFrame(rows, columns=["method", "seed", "front", "hypervolume"])
 
     @property
     def conflict(self) -> bool:
-        """False if three or more trials found a front that is next to a single point."""
-        if eligible(self.trials).sum() < 3 or len(self.directions) < 2:
+        """False if three or more rays found a front that is next to a single point."""
+        rows = self.trials[eligible(self.trials) & (self.trials["role"] != "tune")]
+        if len(rows.filter(regex="^(p?reference)_").drop_duplicates()) < 3 or len(self.directions) < 2:
             return True
         points = self.axes.points(self.table)
         progress = np.abs(self.axes.point(self.header.findings.initial) - points.mean(axis=0))

@@ -1,6 +1,7 @@
 """The driver's side of a running sweep: hands out trials, and stores what comes back. It needs no Ray."""
 
 import copy
+import math
 import re
 import time
 import uuid
@@ -94,6 +95,9 @@ class Session:
         self._record(trial)
 
     def _record(self, trial: Trial, weights: bytes | None = None, frozen: bytes | None = None) -> None:
+        for name in self.header.axes.names if trial.usable else ():
+            if not math.isfinite(value := trial.val.get(name, math.nan)):
+                trial.status, trial.error = "failed", f"{name!r} is {value} on the validation split: not finite."
         trial.uid, trial.finished_at = uuid.uuid4().hex, time.time()
         self.records.save(trial, weights, frozen)
         del self._running[trial.trial]
@@ -106,7 +110,8 @@ class Session:
                 raise self.all_failed()
 
     def all_failed(self) -> SweepError:
-        first = self.done[0]
+        if (first := next((trial for trial in self.done if trial.error), None)) is None:
+            return SweepError("tune: every setting diverged. Search lower learning rates.")
         alike = "alike" if len({_kind(trial) for trial in self.done}) == 1 else f"(see {self.records.folder.label})"
         return SweepError(f"All {len(self.done)} trials failed {alike}:\n{first.traceback or first.error}".rstrip())
 

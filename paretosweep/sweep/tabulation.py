@@ -1,7 +1,6 @@
 """Records as one table. docs/results.md describes every column."""
 
 import json
-import math
 from collections.abc import Mapping
 from typing import Any
 
@@ -62,12 +61,6 @@ def _row(header: Header, trial: Trial) -> dict[str, Any]:
         row |= {f"{part}_{name}": value for name, value in getattr(trial, part).items()}
     if trial.usable:
         row["miss"] = trial.ray.miss(trial.val)
-        for name in header.axes.names:
-            if not math.isfinite(value := trial.val.get(name, math.nan)):
-                row |= {
-                    "status": "failed",
-                    "error": f"{name!r} is {value} on the validation split: not finite.",
-                }
     if baseline := header.findings.baseline:
         objectives, before = header.findings.objectives, baseline["val"]
         better = trial.usable and all(trial.val[n] < before[n] - ROUNDING * abs(before[n]) for n in objectives)

@@ -28,8 +28,7 @@ class Search:
         self.job, self.tune, self.rays, self.options = job, job.tune, rays, options or {}
         self.own = flatten(job.model_dump())
         self.space = {key: self._distribution(key, values) for key, values in self.tune.space.items()}
-        sizes = [len(values) if isinstance(values, list) else math.inf for values in self.tune.space.values()]
-        self.count = int(min(self.tune.trials, math.prod(sizes)))
+        self.count = int(min(self.tune.trials, math.prod(map(_size, self.space.values()))))
 
     def _distribution(self, key: str, values: list[Any] | Range) -> BaseDistribution:
         if isinstance(values, list):
@@ -46,7 +45,7 @@ class Search:
 
     def _settings(self, trials: list[Trial]) -> dict[int, list[Trial]]:
         settings: dict[int, list[Trial]] = {}
-        for trial in sorted(trials, key=lambda trial: trial.trial):
+        for trial in sorted(trials, key=lambda trial: trial.placement.get("ray", 0)):
             if trial.role == "tune" and trial.setting is not None:
                 settings.setdefault(trial.setting, []).append(trial)
         return dict(sorted(settings.items()))
@@ -81,7 +80,7 @@ class Search:
         settings = self._settings(trials)
         alive = [group for group in settings.values() if not any(t.status == "failed" or t.pruned for t in group)]
         unstarted = max(self.count - len(settings), 0)
-        return unstarted * len(self.rays) + sum(len(self.rays) - len(group) for group in alive)
+        return unstarted * len(self.rays) + sum(max(len(self.rays) - len(group), 0) for group in alive)
 
     def propose(self, trials: list[Trial]) -> Trial | None:
         settings = self._settings(trials)
@@ -116,13 +115,9 @@ class Search:
         return next(value for value in values if _choice(value) == param) if isinstance(values, list) else param
 
     def _plan(self, number: int, changes: dict[str, Any], ray: Ray, milestones: list[float]) -> Trial:
-        plan = {
-            "setting": number,
-            "changes": changes,
-            "milestones": list(milestones),
-            "options": self.options,
-        }
-        return Trial(role="tune", preference=ray.preference, reference=ray.reference, **plan)  # type: ignore[arg-type]
+        plan = Trial(role="tune", setting=number, changes=changes, options=self.options, **vars(ray))
+        plan.milestones, plan.placement = list(milestones), {"ray": self.rays.index(ray)}
+        return plan
 
     def should_prune(self, trial: Trial, trials: list[Trial]) -> bool:
         """Whether the setting lags behind the better half of those that went all the way."""
@@ -161,6 +156,12 @@ class Search:
         number, values = self.best(trials) or (None, {})
         summary = {"best_setting": number, "best": values, "settings": settings}
         return database, summary | {"importances": {key: float(value) for key, value in importances.items()}}
+
+
+def _size(distribution: BaseDistribution) -> float:
+    if isinstance(distribution, IntDistribution):
+        return distribution.high - distribution.low + 1
+    return len(distribution.choices) if isinstance(distribution, CategoricalDistribution) else math.inf
 
 
 def _choice(value: Any) -> Any:

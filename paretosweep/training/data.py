@@ -5,6 +5,7 @@ import math
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.utils.data import DataLoader, Dataset, IterableDataset, TensorDataset
@@ -19,12 +20,14 @@ def tree_map(function: Callable[..., Any], *trees: Any) -> Any:
     first = trees[0]
     if isinstance(first, Tensor):
         return function(*trees)
+    if isinstance(first, np.ndarray) and len(trees) > 1:  # batches that are being joined
+        return np.concatenate(trees)
     if isinstance(first, Mapping):
         mapped = {key: tree_map(function, *(tree[key] for tree in trees)) for key in first}
         # Hugging Face outputs are read by attribute as well as by key.
         return type(first)(**mapped) if hasattr(first, "__dataclass_fields__") else mapped
     if isinstance(first, tuple | list):
-        if first and isinstance(first[0], str):  # a DataLoader's batch of texts
+        if first and isinstance(first[0], str | int | float):  # a batch of texts or plain numbers
             return [text for tree in trees for text in tree]
         items = [tree_map(function, *parts) for parts in zip(*trees, strict=True)]
         return type(first)(*items) if hasattr(first, "_fields") else type(first)(items)

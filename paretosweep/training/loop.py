@@ -51,7 +51,7 @@ def build_model(problem: Problem, seed: int) -> nn.Module:
     seed_everything(seed)
     if not isinstance(model := problem.model(), nn.Module):
         raise InputError(f"Problem: `model` returned a {type(model).__name__}. Return a torch.nn.Module.")
-    return model
+    return model if model.training else model.train()  # from_pretrained gives a model in eval mode
 
 
 class Trainer:
@@ -68,6 +68,10 @@ class Trainer:
     ) -> None:
         self.problem, self.settings = problem, settings
         self.device = torch.device(device or ("cuda" if torch.cuda.is_available() else "cpu"))
+        if not isinstance(problem, Problem):
+            raise InputError(f"Expected a ps.Problem, not a {type(problem).__name__}. If that is its factory, call it.")
+        if self.device.type == "cuda" and not torch.cuda.is_available():
+            raise InputError("device: torch sees no GPU here. Leave `device` out, or pass 'cpu'.")
         self.splits = {
             name: as_split(name, getattr(problem, name), self.device, settings.workers)
             for name in SPLITS
@@ -124,7 +128,10 @@ class Trainer:
         if "damping" in known and (self.splits["train"].rows or math.inf) > self.settings.batch_size:
             options.setdefault("damping", True)  # minibatches are noisy; no need to find out
         loop = {"scaler": self.scaler, "accumulate": self.settings.accumulate, "distributed": False}
-        built = kind(self.optimizers, ray.preference, ray.reference, self.steps, **loop, **options)  # type: ignore[arg-type]
+        try:
+            built = kind(self.optimizers, ray.preference, ray.reference, self.steps, **loop, **options)  # type: ignore[arg-type]
+        except (TypeError, KeyError):
+            raise InputError(f"options: {method} cannot use {options}. See docs/method.md for their types.") from None
         if self.step:
             built.take_over(self.method)
         self.method, self._aim = built, {"ray": asdict(ray), "method": method, "options": options}

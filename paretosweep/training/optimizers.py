@@ -33,7 +33,7 @@ def build_optimizers(problem: Problem, model: nn.Module, settings: Settings) -> 
 
     given: list[Any] = list(problem.parameters(model) if problem.parameters else model.parameters())
     groups = given if given and isinstance(given[0], dict) else [{"params": given}]
-    groups = [group | {"params": [p for p in group["params"] if p.requires_grad]} for group in groups]
+    groups = [group | {"params": [p for p in _tensors(group["params"]) if p.requires_grad]} for group in groups]
     if not any(group["params"] for group in groups):
         raise InputError("Problem: the model has no parameter to train. At least one needs requires_grad.")
     sparse = {m.weight for m in model.modules() if isinstance(m, nn.Embedding | nn.EmbeddingBag) and m.sparse}
@@ -55,6 +55,11 @@ def build_optimizers(problem: Problem, model: nn.Module, settings: Settings) -> 
         shared = {key: value for key, value in arguments.items() if key in ("lr", "betas", "eps")}
         optimizers.append(torch.optim.SparseAdam(part(True), **shared))
     return optimizers
+
+
+def _tensors(params: Any) -> list[Any]:
+    """Torch also takes one tensor, or tensors with their names."""
+    return [params] if isinstance(params, torch.Tensor) else [p[1] if isinstance(p, tuple) else p for p in params]
 
 
 def rate_factor(settings: Settings, step: int, steps: int) -> float:

@@ -32,6 +32,9 @@ NUMBER = {
     ".": _NUMBER.replace("D", r"\.").replace("G", "[, ']"),
     ",": _NUMBER.replace("D", ",").replace("G", "[. ']"),
 }
+WITH_UNIT = (
+    r"^(?:[a-z]{3} -?\d+[.,][\d.,]+|-?\d[\d.,]* [a-zµ°/]{1,7}|-?\d+[.,]\d+[a-zµ°/]{1,3})$"  # "chf 5.50", "72 kg"
+)
 _MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
 ISO_DATE, SHORT_DATE = (
     r"^\d{4}[-/.]\d\d?[-/.]\d\d?([t ].*)?$",
@@ -83,7 +86,12 @@ class Cells:
         if cells.empty:
             return "empty" if self._distinct(name)[0].empty else "category"
         counts = np.bincount(rows[rows >= 0], minlength=len(cells))
-        for kind, fits in (("date", cells.str.contains(_plain(DATE))), ("number", _numeric(_bare(cells)))):
+        dates, numbers = cells.str.contains(_plain(DATE)), _numeric(_bare(cells))
+        if form := self.reading.date_format:
+            dates |= pd.to_datetime(cells.str.upper(), format=form, errors="coerce", utc=True).notna()
+        if len(cells) > 20:  # with a unit in them, `numbers` will refuse them and say why
+            numbers |= cells.str.match(WITH_UNIT)
+        for kind, fits in (("date", dates), ("number", numbers)):
             if counts[fits].sum() >= counts.sum() / 2 or fits.sum() > max(len(cells) / 2, 10):
                 return kind
         return "category"
@@ -98,18 +106,18 @@ class Cells:
         fits = {mark: bare.str.match(pattern).to_numpy() for mark, pattern in NUMBER.items()}
         marks = [self.reading.decimal] if self.reading.decimal else list(NUMBER)
         if not (possible := [mark for mark in marks if fits[mark].all()]):
-            raise self._odd(
-                name, cells, rows, max((fits[mark] for mark in marks), key=np.sum), "a number like the rest"
-            )
+            raise self._odd(name, cells, rows, max((fits[mark] for mark in marks), key=np.sum), "a plain number")
         mark = possible[0]
         if len(possible) == 2 and (unclear := bare[bare.str.contains("[.,]")]).size:
             self._survey()
             mark = self.habits.get("decimal", "")
-            if not mark and "," in unclear.iloc[0]:
+            if not mark and ("," in unclear.iloc[0] or self.sheet.separator == ";"):
                 raise self._error(
-                    name, f"the comma in {unclear.iloc[0]!r} may mark decimals or thousands. Set `decimal`."
+                    name, f"the sign in {unclear.iloc[0]!r} may mark decimals or thousands. Set `decimal`."
                 )
             mark = mark or "."
+        elif len(possible) == 1:
+            self.habits["decimal"] = mark  # for later files, which may not show it
         digits = bare.str.replace(f"[^-+e0-9{mark}]", "", regex=True).str.replace(",", ".")
         values = pa.array(digits).cast(pa.float64()).to_numpy() / np.where(bare.str.endswith("%"), 100, 1)
         return np.append(np.where(np.isin(values, self._missing_numbers()), np.nan, values), np.nan)[rows]
@@ -130,6 +138,8 @@ class Cells:
         self._surveyed = True
         if len(marks) == 1:
             self.habits["decimal"] = marks.pop()
+        elif marks:
+            self.habits.pop("decimal", None)
 
     def dates(self, name: str) -> np.ndarray:
         """Days since 1970."""
@@ -151,6 +161,8 @@ class Cells:
                 )
         texts, options = cells.str.upper(), {"errors": "coerce", "utc": True}
         parsed = pd.to_datetime(texts, format=form or "ISO8601", **options)
+        if form:  # another column of the table may be in ISO form
+            parsed = parsed.dt.as_unit("us").fillna(pd.to_datetime(texts, format="ISO8601", **options))
         if form is None and (rest := parsed.isna() & cells.str.contains(_plain(DATE))).any():
             day_first = self.habits.get("first") == "day" and len(short) > 0
             parsed = parsed.dt.as_unit("us").fillna(
@@ -158,12 +170,14 @@ class Cells:
             )
         if parsed.isna().any():
             raise self._odd(name, cells, rows, parsed.notna().to_numpy(), f"a date{f' like {form}' if form else ''}")
+        if (ahead := cells.str.contains(r"^\d\d?[-/. ]\w+[-/. ]\d\d\b") & (parsed.dt.year > 2050)).any():
+            raise self._error(name, f"{cells[ahead].iloc[0]!r} may be of either century. Write years with four digits.")
         return np.append(_days(parsed), np.nan)[rows]
 
     def categories(self, name: str, labels: bool = False) -> pd.Categorical:
         """Whole numbers are spelt one way; `labels` also lose a closing full stop."""
         cells, rows = self._distinct(name)
-        cells = cells.str.replace(r"^(-?\d+)[.,]0+$", r"\1", regex=True)
+        cells = cells.str.replace(r"^(-?)0*(\d+)(?:[.,]0+)?$", r"\1\2", regex=True)
         if pa.types.is_floating(self.sheet.column(name).type):
             cells = cells.mask(cells == "nan")
         codes, found = pd.factorize(cells.str.removesuffix(".") if labels else cells, sort=True)
@@ -185,7 +199,7 @@ def _plain(pattern: str) -> str:
 
 def _bare(cells: pd.Series) -> pd.Series:
     """Without currency signs, and with one kind of minus."""
-    cells = cells.str.replace(r"\s*[$€£¥]\s*", "", regex=True).str.replace(r"[−–]", "-", regex=True)
+    cells = cells.str.replace(r"\s*[$€£¥₹₩₽₺₪₫₱฿]\s*", "", regex=True).str.replace(r"[−–]", "-", regex=True)
     return cells.str.replace(r"^\((.*)\)$|^(.*\d)-$", r"-\1\2", regex=True).str.replace(" %", "%").str.replace("’", "'")
 
 
@@ -202,7 +216,8 @@ def _is_date(dtype: pa.DataType) -> bool:
 
 
 def _days(stamps: pd.Series) -> np.ndarray:
-    return ((stamps - pd.Timestamp(0, tz="UTC")) / pd.Timedelta(days=1)).to_numpy(float)
+    days = (stamps.dt.tz_localize(None).to_numpy("datetime64[us]") - np.datetime64(0, "us")) / np.timedelta64(1, "D")
+    return np.where(np.abs(days) < 365 * 900, days, np.nan)  # databases write 9999-12-31 or 0001-01-01 for "none"
 
 
 class Rows:

@@ -5,6 +5,7 @@ import difflib
 import functools
 import io
 import itertools
+import re
 from collections import Counter
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -18,8 +19,9 @@ import pyarrow.parquet as pq
 from paretosweep.errors import InputError, suggest
 from paretosweep.problems.table.options import Reading
 
-SEPARATORS = ",;\t|"
+SEPARATORS = "\t;|,"  # on a tie the comma loses, since it may mark decimals
 SNIFFED_LINES = 100
+TOTALS = ("total", "totals", "grand total", "sum")
 
 
 def key(name: object) -> str:
@@ -29,6 +31,8 @@ def key(name: object) -> str:
 
 class Sheet:
     """The columns of one file or DataFrame, each read when it is asked for."""
+
+    separator = ""
 
     def __init__(self, label: str, names: Sequence[str], rows: int, read: Callable[[int], pa.ChunkedArray]) -> None:
         self.label, self.rows, self._read = label, rows, read
@@ -93,7 +97,7 @@ def _text(path: str, file: Path, reading: Reading, expected: Sequence[str]) -> S
     rows = [(cells, reader.line_num) for cells in reader]
     names, skipped = _named(path, rows, reading.names) if reading.names else _header(path, rows, expected)
 
-    body = text[sum(map(len, lines[:skipped])) :].encode()
+    body = text[sum(map(len, lines[:skipped])) :].replace(f'{separator} "', f'{separator}"').encode()
     if not body.strip():
         raise InputError(f"{path} has a header but no rows.")
     places = list(map(str, range(len(names))))
@@ -108,13 +112,26 @@ def _text(path: str, file: Path, reading: Reading, expected: Sequence[str]) -> S
         pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(places, pa.string())),
     )
     columns = [pc.utf8_trim(column, ' \t\xa0"\r\n') for column in table.columns]
+    swallowed = rf"\n([^\n]*{re.escape(separator)}){{{max(len(names) - 1, 1)}}}"  # a whole row, inside a cell
+    for name, column in zip(names, table.columns, strict=True) if b'"' in body else ():
+        if (row := pc.index(pc.match_substring_regex(column, swallowed + r"[^\n]*\n"), True).as_py()) >= 0:
+            raise InputError(
+                f"{path}, column {name!r}: a quote in data row {row + 1} is not closed. Remove or double it."
+            )
     filled = [pc.not_equal(column, "") for column in columns]
     differs = [pc.not_equal(column, name.strip()) for column, name in zip(columns, names, strict=True)]
     keep = pc.and_(
         functools.reduce(pc.or_, filled), functools.reduce(pc.or_, differs)
     )  # not empty, nor the header again
+    if last := pc.indices_nonzero(keep)[-1:].to_pylist():
+        for column in columns:
+            cell = column[last[0]].as_py()
+            if key(cell).rstrip(":") in TOTALS and pc.sum(pc.equal(column, cell)).as_py() == 1:
+                raise InputError(f"The last row of {path} is marked {cell!r}, so it is no data. Remove it.")
     used = [i for i, name in enumerate(names) if name.strip() or pc.any(filled[i]).as_py()]
-    return Sheet(path, [names[i] for i in used], pc.sum(keep).as_py() or 0, lambda i: columns[used[i]].filter(keep))
+    sheet = Sheet(path, [names[i] for i in used], pc.sum(keep).as_py() or 0, lambda i: columns[used[i]].filter(keep))
+    sheet.separator = separator
+    return sheet
 
 
 def _regularity(lines: list[str], separator: str) -> tuple[int, int]:

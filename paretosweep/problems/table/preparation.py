@@ -34,9 +34,11 @@ def prepare(options: Options, folder: Path) -> None:
     query = next((objective.query for objective in options.objectives.values() if objective.query), None)
     queries = splits.query_numbers(rows, query, given) if query else None
     strata = [labels[name] for name, target in targets.items() if "classes" in target]
-    parts = splits.assign(rows, options, given, strata, queries)
+    labelled = np.any([~np.isnan(labels[name]) for name in targets if targets[name]["kind"] != "group"], axis=0)
+    parts = splits.assign(rows, options, np.where(labelled, given, splits.UNUSED), strata, queries)
     order = np.lexsort([parts] if queries is None else [queries, parts])
-    sizes = np.bincount(parts, minlength=3).tolist()
+    sizes = np.bincount(parts, minlength=3)[:3].tolist()
+    order = order[: sum(sizes)]
     used = [i for i in range(3) if i != splits.TEST or sizes[i]]
     require_in_splits(options, targets, {SPLITS[i]: {n: v[parts == i] for n, v in labels.items()} for i in used})
 
@@ -66,6 +68,8 @@ def prepare(options: Options, folder: Path) -> None:
         fitted.append(feature)
         encoded[name] = features.encode(feature, values[order])
         notes.append(f"{name}: {_described(feature, values)}")
+    if not labelled.all():
+        notes.append(f"{(~labelled).sum():,} rows have no label at all, and are left out.")
     if not fitted:
         raise InputError(f"{first.label} has no column to predict from: each is a target, ignored or constant.")
 
@@ -73,8 +77,8 @@ def prepare(options: Options, folder: Path) -> None:
     numeric = [feature["name"] for feature in fitted if feature["kind"] == "number"]
     warnings += hints.leaks({name: parts[0][sample] for name, parts in encoded.items()}, numeric, raw)
     columns = [column for feature in fitted for column in encoded.pop(feature["name"])]
-    inputs = np.lib.format.open_memmap(folder / "inputs.npy", "w+", np.float32, (rows.count, len(columns)))
-    for start in range(0, rows.count, 8192):  # in blocks that fit the cache
+    inputs = np.lib.format.open_memmap(folder / "inputs.npy", "w+", np.float32, (len(order), len(columns)))
+    for start in range(0, len(order), 8192):  # in blocks that fit the cache
         inputs[start : start + 8192] = np.stack([column[start : start + 8192] for column in columns], axis=1)
     np.save(folder / "labels.npy", np.stack([values[order].astype(np.float32) for values in labels.values()]))
     np.save(folder / "queries.npy", np.empty(0) if queries is None else queries[order])

@@ -9,7 +9,7 @@ from paretosweep.errors import InputError
 from paretosweep.problems.table.cells import Rows
 from paretosweep.problems.table.options import Options
 
-TRAIN, VAL, TEST = range(3)
+TRAIN, VAL, TEST, UNUSED = range(4)
 NAMES = {"train": TRAIN, "training": TRAIN, "test": TEST, "testing": TEST}
 NAMES |= dict.fromkeys(("val", "valid", "validation", "dev"), VAL)
 
@@ -26,11 +26,14 @@ def assign(
         elif set(column.categories) & NAMES.keys():
             odd = sorted(set(column.categories) - NAMES.keys())[0]
             raise InputError(f"split.column: {odd!r} in {split.column!r} is not train, val or test. Correct it.")
+        elif len(column.categories) < 5:
+            found = ", ".join(column.categories)
+            raise InputError(f"split.column: {split.column!r} holds only {found}. Write train, val and test in it.")
         else:
             units = column.codes
     free, generator = np.flatnonzero(parts == TRAIN), np.random.default_rng(split.seed)
     val = 0 if (parts == VAL).any() else split.val
-    test = 0 if (parts != TRAIN).any() and ((parts == TEST).any() or not val) else split.test
+    test = 0 if (parts == TEST).any() or not val else split.test
     if split.time:
         read = rows.dates if rows.kind(split.time) == "date" else rows.numbers
         times = pd.Series(_complete(read(split.time), "split.time", split.time)[free])
@@ -44,7 +47,7 @@ def assign(
         groups = pd.Series(generator.random(len(free))).groupby(by)
         place = ((groups.rank() - 0.5) / groups.transform("size")).to_numpy()
     parts[free] = np.digitize(place, [1 - val - test, 1 - test])
-    if queries is not None and (pd.Series(parts).groupby(queries).nunique() > 1).any():
+    if queries is not None and (pd.Series(parts).where(parts != UNUSED).groupby(queries).nunique() > 1).any():
         raise InputError("split: a query has rows in two splits. Give all rows of a query the same split.")
     return parts
 

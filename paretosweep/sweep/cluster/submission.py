@@ -68,11 +68,14 @@ class Submission:
         """The job's output as it comes, until the job ends."""
         shown = 0
         while True:
-            status, log = self.client.get_job_status(self.id), self.client.get_job_logs(self.id)
+            try:
+                status, log = self.client.get_job_status(self.id), self.client.get_job_logs(self.id)
+                time.sleep(0 if status.is_terminal() else 1)
+            except (KeyboardInterrupt, OSError, RuntimeError):
+                raise SweepError(f"No longer following the job, which goes on.\n{self.directions}") from None
             yield redact(log[shown:])
             shown = len(log)
             if status.is_terminal():
                 break
-            time.sleep(1)
         if status.value != "SUCCEEDED":
             raise SweepError(f"The job {self.id} has {status.value.lower()}. Submit it again to go on.")

@@ -5,7 +5,7 @@ import logging
 import os
 import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
@@ -119,10 +119,18 @@ class Relay(tune.Callback):
     def __reduce__(self) -> tuple:
         return tuple, ()
 
+    @contextlib.contextmanager
+    def _kept(self) -> Iterator[None]:
+        """Tune would blame the trial for an error of the driver, or wrap it in a traceback."""
+        try:
+            yield
+        except Exception as error:
+            self.error = self.error or error
+
     def on_trial_result(self, iteration: int, trials: list, trial: Any, result: dict, **_: Any) -> None:
         message, live = result.pop("message").pop(), self.live[trial.trial_id]
         live.heard = time.monotonic()
-        try:
+        with self._kept():
             if live.actor is None:
                 live.actor, live.began = message, live.heard
                 live.actor.assign.remote(self.session.assignment(live.number, self.gpus))
@@ -131,14 +139,13 @@ class Relay(tune.Callback):
                 del self.live[trial.trial_id]
             if changes := self.session.receive(message):
                 live.actor.change.remote(changes)
-        except Exception as error:  # Tune would blame the trial
-            self.error = self.error or error
 
     def on_trial_error(self, iteration: int, trials: list, trial: Any, **_: Any) -> None:
         if live := self.live.pop(trial.trial_id, None):
             cause = str(trial.get_error() or "").strip().splitlines() or [""]
             died = f"Its process kept dying, perhaps for lack of memory. Ray's last word: {cause[-1][:500]}"
-            self.session.lost(live.number, live.verdict or died, retry=live.verdict is None)
+            with self._kept():
+                self.session.lost(live.number, live.verdict or died, retry=live.verdict is None)
 
     def on_step_begin(self, iteration: int, trials: list, **_: Any) -> None:
         try:
