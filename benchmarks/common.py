@@ -6,7 +6,8 @@ import sys
 import time
 from pathlib import Path
 
-from paretosweep.sweep.job import read_job, to_yaml
+from paretosweep.sweep.job import read_job
+from paretosweep.sweep.yaml_text import to_yaml
 
 ROOT = Path(__file__).parents[1]
 DATA = Path(os.environ.get("PARETOSWEEP_DATA", ROOT / "jobs/data")).resolve()

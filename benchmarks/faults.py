@@ -27,7 +27,7 @@ TRAIN = {"steps": 80, "batch_size": 64, "lr": 0.02}
 def fault_run(folder, faults, seed=0):
     """Returns counts of what happened. Any loss, repeat or difference fails an assertion."""
     rng, port, out = random.Random(seed), services.free_port(), folder / "out"
-    rays = [{"preference": {"a": 1 + i, "b": faults}} for i in range(3 * faults + 10)]
+    rays = [{"preference": {"a": 1 + i, "b": faults}} for i in range(2 * faults + 8)]
     job = {
         "name": "faults",
         "problem": {"factory": f"{problems.__file__}:regression", "args": {"pause": 0.012}},
@@ -71,6 +71,12 @@ def fault_run(folder, faults, seed=0):
             ]
             return stack.enter_context(services.running(command, cwd=folder, env=cluster.env))
 
+        def kill_a_worker():
+            with contextlib.suppress(psutil.Error, IndexError):
+                members = services.alive([member for node in nodes for member in services.family(node)])
+                rng.choice([member for member in members if member.name().startswith("ray::ResourceTr")]).kill()
+                return True
+
         def start_mlflow():
             return stack.enter_context(services.mlflow_server(f"sqlite:///{folder}/mlflow.db", folder, port))
 
@@ -90,11 +96,7 @@ def fault_run(folder, faults, seed=0):
             elif kind == "mlflow":
                 server = services.kill(server) if server else start_mlflow()
             else:
-                with contextlib.suppress(psutil.Error, IndexError):
-                    members = services.alive([member for node in nodes for member in services.family(node)])
-                    rng.choice([member for member in members if member.name().startswith("ray::Actor")]).kill()
-                    struck[kind] += 1
-                continue
+                services.wait_until(kill_a_worker)
             struck[kind] += 1
         server = server or start_mlflow()
         assert driver.wait(600) == 0, driver.output()

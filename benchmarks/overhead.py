@@ -17,7 +17,7 @@ from torch import nn
 
 import paretosweep as ps
 from benchmarks import common
-from paretosweep.sweep.job import to_yaml
+from paretosweep.sweep.yaml_text import to_yaml
 
 TRIVIAL = {"problem": "vlmop2", "placement": "even", "train": {"steps": 1, "optimizer": "sgd", "lr": 0.1}}
 

@@ -31,7 +31,7 @@ Number = Annotated[int | None, Option(metavar="N", help="Take this very trial.")
 
 
 def _changes(texts: list[str] | None) -> dict[str, Any]:
-    from paretosweep.sweep.job import parse_assignments
+    from paretosweep.sweep.yaml_text import parse_assignments
 
     return parse_assignments(texts or ())
 

@@ -200,6 +200,7 @@ class RayCluster(contextlib.ExitStack):
             "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
             "RAY_USAGE_STATS_ENABLED": "0",
             "RAY_USAGE_STATS_REPORT_URL": "http://127.0.0.1:9/",
+            "RAY_worker_niceness": "0",
             "RAY_health_check_period_ms": "500",
             "RAY_health_check_initial_delay_ms": "2000",
         }

@@ -6,10 +6,11 @@ from scipy.spatial.distance import cdist, pdist
 import paretosweep as ps
 from paretosweep.errors import redact
 from paretosweep.sweep import inspection
-from paretosweep.sweep.job import read_job, to_yaml
+from paretosweep.sweep.job import read_job
 from paretosweep.sweep.rays import even_shares
 from paretosweep.sweep.source import Source
 from paretosweep.sweep.workshop import Workshop
+from paretosweep.sweep.yaml_text import to_yaml
 from tests.conftest import ROOT, job, write_job
 
 TEXT = "problem: {factory: vlmop2, args: {tiny: 1e-3}}\n\ntrain:\n  lr: 1e-3  # é\n"

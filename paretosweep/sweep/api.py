@@ -15,13 +15,14 @@ from paretosweep.errors import InputError, SweepError, redact
 from paretosweep.sweep import continuation
 from paretosweep.sweep.cluster import cluster_address
 from paretosweep.sweep.interrupts import Interrupts
-from paretosweep.sweep.job import Job, JobLike, read_job, to_yaml
+from paretosweep.sweep.job import Job, JobLike, read_job
 from paretosweep.sweep.mirror import Mirror
 from paretosweep.sweep.precheck import Precheck
 from paretosweep.sweep.records import Findings, Header, Records
 from paretosweep.sweep.results import Front, load
 from paretosweep.sweep.session import Progress, Session
 from paretosweep.sweep.source import Source
+from paretosweep.sweep.yaml_text import to_yaml
 
 Location = str | os.PathLike[str]
 Listener = Callable[[Progress | str], None]  # hears progress, and what the sweep is doing meanwhile

@@ -10,8 +10,9 @@ from pathlib import Path
 
 from paretosweep.errors import InputError, SweepError, redact
 from paretosweep.sweep.cluster import environment
-from paretosweep.sweep.job import Job, to_yaml
+from paretosweep.sweep.job import Job
 from paretosweep.sweep.source import Source
+from paretosweep.sweep.yaml_text import to_yaml
 
 HOME = "paretosweep"  # in the head node's home folder: where a relative --out and mlflow.db end up
 
