@@ -5,6 +5,7 @@ python -m benchmarks.faults [--faults 30] [--seed 0]
 
 import argparse
 import contextlib
+import functools
 import json
 import random
 import sys
@@ -27,7 +28,7 @@ TRAIN = {"steps": 80, "batch_size": 64, "lr": 0.02}
 def fault_run(folder, faults, seed=0):
     """Returns counts of what happened. Any loss, repeat or difference fails an assertion."""
     rng, port, out = random.Random(seed), services.free_port(), folder / "out"
-    rays = [{"preference": {"a": 1 + i, "b": faults}} for i in range(2 * faults + 8)]
+    rays = [{"preference": {"a": 1 + i, "b": faults}} for i in range(4 * faults + 4)]
     job = {
         "name": "faults",
         "problem": {"factory": f"{problems.__file__}:regression", "args": {"pause": 0.012}},
@@ -38,7 +39,6 @@ def fault_run(folder, faults, seed=0):
         "limits": {"checkpoint_seconds": 0.2},
         "mlflow": {"tracking_uri": f"http://127.0.0.1:{port}"},
     }
-    (folder / "job.yaml").write_text(json.dumps(job))
     plan = [KINDS[i % len(KINDS)] for i in range(faults)]
     rng.shuffle(plan)
     seen, struck = {}, Counter()
@@ -58,6 +58,7 @@ def fault_run(folder, faults, seed=0):
     with services.RayCluster() as cluster, contextlib.ExitStack() as stack:
 
         def start_driver():
+            (folder / "job.yaml").write_text(json.dumps(job))
             command = [
                 sys.executable,
                 "-m",
@@ -83,10 +84,15 @@ def fault_run(folder, faults, seed=0):
         nodes, server = [cluster.add_node(), cluster.add_node()], start_mlflow()
         driver = start_driver()
         for kind in plan:
-            services.wait_until(lambda moment=time.time(): trains_since(moment))  # noqa: B008
-            time.sleep(rng.uniform(0, 1))
-            records()
-            assert driver.poll() is None, f"the sweep ended before its faults:\n{driver.output()}"
+            while True:
+                services.wait_until(functools.partial(trains_since, time.time()))
+                time.sleep(rng.uniform(0, 1))
+                records()
+                if len(seen) < len(rays) - 4:
+                    break
+                assert driver.wait(600) == 0, driver.output()  # nearly done, with faults to come: extend it
+                rays += [{"preference": {"a": 1 + i, "b": faults}} for i in range(len(rays), len(rays) + 4 * faults)]
+                driver = start_driver()
             if kind == "driver":
                 driver.kill()
                 driver = start_driver()

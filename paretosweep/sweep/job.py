@@ -98,7 +98,7 @@ class Resources(Section):
 class Limits(Section):
     trial_seconds: float | None = Field(default=None, gt=0)
     silent_seconds: float = Field(default=3600, gt=0)
-    checkpoint_seconds: float = Field(default=60, gt=0)
+    checkpoint_seconds: float | None = Field(default=None, gt=0)
     retries: int = Field(default=3, ge=0)
 
 

@@ -127,7 +127,9 @@ class Worker:
         ahead = trial.milestones[len(trial.reached) :]
         until = max(int(ahead[0] * trainer.steps), trainer.step) if ahead else None
         limits = self.job.limits
-        trainer.run(until, min(limits.checkpoint_seconds, limits.silent_seconds / 4))
+        megabytes = self.assignment.findings.parameters * 4 / 1e6  # a larger checkpoint costs more, so it is rarer
+        pause = limits.checkpoint_seconds or min(5 + 2 * megabytes, 300)
+        trainer.run(until, min(pause, limits.silent_seconds / 4))
         if ahead and (trainer.step == until or trainer.done):
             trial.reached.append(trainer.evaluate("val"))
             return Report("milestone", trial)

@@ -39,6 +39,7 @@ class Runs:
         self.trials: dict[int, Trial] = {}
         self.children: dict[str, Any] = {}
         self.on_front: dict[str, str] = {}
+        self.points = np.empty((0, len(header.axes.names)))
         self.next_update = 0.0
         parent = None
         for run in self._search(f"tags.`{SWEEP}` = '{header.id}'"):
@@ -92,8 +93,15 @@ class Runs:
             self._add(trial)
 
     def _add(self, trial: Trial) -> None:
+        point = self.header.axes.point(trial.val if trial.usable else {})
+        on_front = trial.usable and not (self.points <= point).all(axis=1).any()  # so far; it spares most a correction
+        self.points = np.vstack([self.points, point])
         if (info := self.children.get(trial.uid)) is None:
-            tags = {SWEEP: self.header.id, RECORD: trial.uid, "mlflow.parentRunId": self.parent}
+            self.on_front[trial.uid] = str(on_front).lower()
+            notes = {"error": trial.error, "parents": trial.parents, "pruned": trial.pruned and "true"}
+            tags = {name: str(value)[:5000] for name, value in notes.items() if value}
+            tags |= {SWEEP: self.header.id, RECORD: trial.uid, "mlflow.parentRunId": self.parent}
+            tags["on_front"] = self.on_front[trial.uid]
             began = int((trial.finished_at - trial.seconds) * 1000)
             info = self.client.create_run(self.experiment, began, tags, f"trial {trial.trial}").info
             self.children[trial.uid] = info
@@ -101,10 +109,7 @@ class Runs:
             params = {"trial": trial.trial, "method": trial.method, "seed": trial.seed, **trial.changes}
             params |= {f"preference_{name}": value for name, value in trial.preference.items()}
             params |= {f"reference_{name}": value for name, value in trial.reference.items()}
-            self.on_front[trial.uid] = "false"
-            notes = {"error": trial.error, "parents": trial.parents, "pruned": trial.pruned and "true"}
-            tags = {"on_front": "false"} | {name: value for name, value in notes.items() if value}
-            self._log(info.run_id, _points(trial), params, tags, trial.finished_at)
+            self._log(info.run_id, _points(trial), params, when=trial.finished_at)
             status = "FAILED" if trial.status == "failed" else "KILLED" if trial.pruned else "FINISHED"
             self.client.set_terminated(info.run_id, status, int(trial.finished_at * 1000))
         self.trials[trial.trial] = trial
