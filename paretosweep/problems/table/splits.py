@@ -40,8 +40,8 @@ def assign(
         times = times if units is None else times.groupby(units[free]).transform("min")
         place = (times.rank(method="min").to_numpy() - 1) / len(free)  # rows of one moment stay together
     elif units is not None:
-        found, inverse = np.unique(units[free], return_inverse=True)
-        place = ((generator.permutation(len(found)) + 0.5) / len(found))[inverse]
+        distinct, inverse = np.unique(units[free], return_inverse=True)
+        place = ((generator.permutation(len(distinct)) + 0.5) / len(distinct))[inverse]
     else:
         by = [np.nan_to_num(values[free], nan=-1) for values in strata] or [np.zeros(len(free))]
         groups = pd.Series(generator.random(len(free))).groupby(by)
