@@ -63,4 +63,4 @@ if __name__ == "__main__":
         panel.scatter(*ends(method, {}, 0.5, b)[0].T, color="#0072b2")
         panel.set(title=method + (f", reference ({b}, {b})" if b else ""), xlabel="f1", aspect="equal")
     panels[0].set_ylabel("f2")
-    figure.savefig(ROOT / "docs/poster.png", dpi=90)
+    figure.savefig(ROOT / "docs/poster.png", dpi=90, bbox_inches="tight")

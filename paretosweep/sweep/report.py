@@ -9,6 +9,7 @@ import pandas as pd
 
 from paretosweep.front import figures
 from paretosweep.front.figures import COLOURS, GREY, Series, escape
+from paretosweep.front.indicators import spans
 from paretosweep.front.page import Page, number
 from paretosweep.front.table import Axes, eligible
 from paretosweep.sweep import summary
@@ -42,7 +43,7 @@ def _rays(front: Front, rows: pd.DataFrame) -> list[list[float]]:
     names = front.axes.names
     if sorted(names) != sorted(front.header.findings.objectives):
         return []
-    span, lines = np.ptp(front.axes.points(front.table), axis=0).clip(1e-300), []
+    span, lines = spans(front.axes.points(front.table)), []
     for trial in map(front.by_number.__getitem__, rows["trial"]):
         r, b, reached = (np.array([part[n] for n in names]) for part in (trial.preference, trial.reference, trial.val))
         if trial.role == "ray" or (trial.role != "tune" and abs(reached - b).max() < 10 * span.max()):
