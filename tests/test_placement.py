@@ -22,7 +22,7 @@ def test_ten_trials_nearly_reach_the_best_hypervolume_at_any_scale(scale, shift,
     assert hypervolume((front.axes.points(front.table) - [0, shift]) / [1, scale], np.ones(2)) >= 0.297
     warm = front.trials[front.trials["parents"] != ""]
     assert len(warm) >= 7
-    assert set(warm["steps"]) == {75}
+    assert 30 <= warm["steps"].min() < warm["steps"].max() == 75  # fewer in narrow gaps
 
 
 def test_as_many_workers_as_trials_still_spread_out(tmp_path):

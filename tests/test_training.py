@@ -64,6 +64,8 @@ def test_any_optimiser_by_name(name):
 
 
 def test_the_schedule():
+    plateau = [rate_factor(Settings(schedule="plateau"), step, 10) for step in range(10)]
+    assert plateau == pytest.approx([1] * 7 + [0.75, 0.5, 0.25])
     factors = [rate_factor(Settings(warmup=0.2), step, 10) for step in range(10)]
     assert factors[:3] == pytest.approx([1 / 3, 2 / 3, 1])
     assert factors[6] == pytest.approx(0.5)

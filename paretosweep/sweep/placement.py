@@ -14,8 +14,9 @@ from paretosweep.sweep.records import Findings, Trial, Values
 # is what lets the weights of two of them be averaged. At these shares of their steps they turn:
 OUTWARDS, INWARDS = 0.1, 0.6  # an end, towards its tip and then a little back
 INNER_TURN = 0.65  # any other, into the widest gap between the tips
-END_SHARE, INNER_SHARE, GAP_SHARE = 0.15, 0.5, 0.1  # `min_share`: keeps every objective in training
+END_SHARE, INNER_SHARE, GAP_SHARE = 0.08, 0.5, 0.1  # `min_share`: keeps every objective in training
 STEP_BACK = 0.1
+WIDE, SHORTEST = 0.4, 0.4  # a gap this wide gets all of `warm_start`, and none gets less than this share of it
 FAR = 1e4  # in gradient lengths: a reference so low that its objective is always the worst
 AIMING = ("xwc-mgda", "smooth-chebyshev")  # the methods that land on a ray from any reference point
 
@@ -45,8 +46,12 @@ class Placement:
         own = sum(trial.role != "tune" for trial in trials)
         if own + left >= m > 1 and (untried := [name for name in self.objectives if name not in tried]):
             return self._balanced(role="end", placement={"end": untried[0]}, milestones=[OUTWARDS, INWARDS])
-        if any(trial.usable for trial in trials):
-            if plan := self._centre(trials) or self._gap(trials, left):
+        if all(trial.role == "end" for trial in trials):  # the knee has features that no blend of the ends has
+            located = all(trial.status != "running" or len(trial.reached) > 1 for trial in trials)
+            if located and (ray := self._inner(trials, left)):
+                return Trial(role="inner", options={"min_share": INNER_SHARE}, **ray)
+        elif any(trial.usable for trial in trials):
+            if plan := self._gap(trials, left):
                 return plan
             if sum(trial.usable for trial in trials) > 1:  # one point so far: push it outwards, in turn
                 return self._extension(trials, self.objectives[own % m])
@@ -62,10 +67,14 @@ class Placement:
         if trial.role == "end":
             return self._step_back(trial, here) if trial.method in AIMING else {}
         left += sum(other.status == "running" and other.role == "inner" and not other.placement for other in trials)
-        if plan := self._gap([other for other in trials if other is not trial], max(left, 1), extend=False):
-            return {key: getattr(plan, key) for key in ("preference", "reference", "options", "placement")}
+        if changes := self._inner([other for other in trials if other is not trial], max(left, 1)):
+            return changes
         ray = self._ray(1 / self.scales, here) if trial.method in AIMING else {}
         return ray | {"placement": {"aim": {name: trial.reached[-1].get(name, np.nan) for name in self.names}}}
+
+    def _inner(self, trials: list[Trial], left: int) -> dict[str, Any]:
+        plan = self._centre(trials) or self._gap(trials, left, extend=False)
+        return {key: getattr(plan, key) for key in ("preference", "reference", "placement")} if plan else {}
 
     def _losses(self, values: Values) -> np.ndarray:
         return np.array([values.get(name, np.nan) for name in self.objectives])
@@ -96,8 +105,10 @@ class Placement:
         best = min((trial for trial in trials if trial.usable), key=lambda trial: trial.val[name])
         return Trial(role="end", placement={"end": name}, **self._outwards(name), **self._warm([best.trial], [1.0]))
 
-    def _warm(self, parents: list[int], shares: list[float]) -> dict[str, Any]:
-        return {"parents": parents, "shares": shares, "length": self.warm_start} if self.warm_start and parents else {}
+    def _warm(self, parents: list[int], shares: list[float], gap: float = 1.0) -> dict[str, Any]:
+        """A narrow gap takes fewer steps, which also keeps the new model from overtaking its neighbours."""
+        length = self.warm_start * min(max(gap / WIDE, SHORTEST), 1.0)
+        return {"parents": parents, "shares": shares, "length": length} if length and parents else {}
 
     def _nodes(self, trials: list[Trial]) -> tuple[np.ndarray, np.ndarray]:
         """Values by `names`, of the front and of where running trials will land; and trial numbers, or −1."""
@@ -117,19 +128,14 @@ class Placement:
     def _centre(self, trials: list[Trial]) -> Trial | None:
         """With three or more objectives, no gap between two ends holds the model that serves them all."""
         m = len(self.objectives)
-        if m < 3 or any("centre" in t.placement or (t.status == "running" and t.milestones) for t in trials):
+        if m < 3 or any("centre" in trial.placement for trial in trials):
             return None
-        done = [trial for trial in trials if trial.usable]
-        best = {min(done, key=lambda trial: trial.val[name]).trial for name in self.objectives}
-        if len(parents := sorted(best)) < m:
+        values = self._nodes(trials)[0]
+        if len(values) < 2 or len(ends := values[np.unique(values[:, :m].argmin(axis=0))]) < 3:
             return None
-        values = np.array([[trial.val[name] for name in self.names] for trial in done if trial.trial in best])
-        target = values.mean(axis=0)
-        ray = self._ray(1 / spans(values[:, :m]), target[:m])
+        target = ends.mean(axis=0)
         placement = {"centre": True, "aim": dict(zip(self.names, target.tolist(), strict=True))}
-        return Trial(
-            role="gap", options={"min_share": GAP_SHARE}, placement=placement, **ray, **self._warm(parents, [1 / m] * m)
-        )
+        return Trial(placement=placement, **self._ray(1 / spans(ends[:, :m]), target[:m]))
 
     def _gap(self, trials: list[Trial], left: int, extend: bool = True) -> Trial | None:
         values, numbers = self._nodes(trials)
@@ -183,7 +189,7 @@ class Placement:
             options={"min_share": GAP_SHARE},
             placement=placement,
             **ray,
-            **self._warm(parents, shares),
+            **self._warm(parents, shares, float(np.linalg.norm(side[self._axis] / spans(values)[self._axis]))),
         )
 
     def _within_bounds(self, a: np.ndarray, b: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -17,6 +17,7 @@ OPTIMIZERS: dict[str, Any] = {
     for name, value in vars(torch.optim).items()
     if isinstance(value, type) and issubclass(value, Optimizer) and value is not Optimizer
 }
+DECAY = {"linear": 1.0, "plateau": 0.4}  # the last share of the steps, over which the rate falls to zero
 
 
 def build_optimizers(problem: Problem, model: nn.Module, settings: Settings) -> list[Optimizer]:
@@ -70,4 +71,4 @@ def rate_factor(settings: Settings, step: int, steps: int) -> float:
     done = (step - warmup) / (steps - warmup)
     if settings.schedule == "cosine":
         return (1 + math.cos(math.pi * done)) / 2
-    return 1 - done if settings.schedule == "linear" else 1.0
+    return min((1 - done) / DECAY[settings.schedule], 1.0) if settings.schedule in DECAY else 1.0

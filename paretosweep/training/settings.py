@@ -21,7 +21,7 @@ class Settings(Section):
     optimizer: str = "adam"
     optimizer_args: dict[str, Any] = {}
     lr: float = Field(default=1e-3, gt=0)
-    schedule: Literal["cosine", "linear", "constant"] = "cosine"
+    schedule: Literal["cosine", "linear", "plateau", "constant"] = "cosine"
     warmup: float = Field(default=0.0, ge=0, lt=1)
     seed: int = Field(default=0, ge=0, lt=2**31)
     accumulate: int = Field(default=1, gt=0)
