@@ -3,7 +3,7 @@
     python -m benchmarks.fronts [PROBLEM ...]
 
 Each baseline gets its best of three learning rates, and trains until it levels off: the steps
-double for as long as that lowers the balanced ray's summed validation loss by more than 5%.
+double for as long as that lowers the balanced ray's summed validation loss by more than 2%.
 Adaptive sweeps use the weighted sum's settings. All sweeps of a problem share one worst corner,
 just beyond all their fronts. Gaps are measured with each axis scaled to that same range.
 """
@@ -21,9 +21,9 @@ from benchmarks import common
 from paretosweep.front.indicators import spans, widest_gap
 
 PROBLEMS = {  # the problem, the steps to start from, and its learning rates
-    "fashion": (common.fashion(), 2400, (0.005, 0.01, 0.02)),
+    "fashion": (common.fashion(), 2400, (0.0025, 0.005, 0.01)),
     "adult": (common.adult(), 250, (0.001, 0.003, 0.01)),
-    "fashion-3": (common.fashion(items=3, width=12), 2400, (0.005, 0.01, 0.02)),
+    "fashion-3": (common.fashion(items=3, width=12), 2400, (0.0025, 0.005, 0.01)),
 }
 SWEEPS = {
     "xwc-mgda, adaptive": ("xwc-mgda", "adaptive"),
@@ -44,7 +44,7 @@ def levelled_off(name, method):
         return sum(val[name] for name in names)
 
     value, lr = min((loss(lr, steps), lr) for lr in rates)
-    while (longer := loss(lr, 2 * steps)) < 0.95 * value:
+    while (longer := loss(lr, 2 * steps)) < 0.98 * value:
         value, steps = longer, 2 * steps
     return {"steps": steps, "lr": lr}
 

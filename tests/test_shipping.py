@@ -7,6 +7,7 @@ import subprocess
 import sys
 
 import duckdb
+import numpy as np
 import pandas as pd
 import pyarrow.parquet as pq
 import pytest
@@ -14,7 +15,8 @@ import torch
 from safetensors.torch import load_file
 
 import paretosweep as ps
-from paretosweep.sweep import summary
+from paretosweep.sweep import rays, summary
+from paretosweep.sweep.records import Findings
 from tests import problems
 from tests.conftest import ROOT, job
 from tests.simulation import sweep
@@ -117,6 +119,20 @@ def test_compare(front, cli, tmp_path):
     assert [key for key, row in rows.items() if not row["same_data"]] == [("other-data", "xwc-mgda")]
     sweep(job(args={"names": "ac"}, rays=1), tmp_path / "unlike")
     assert "different objectives" in cli("compare", "rivals", "unlike", code=2)
+
+
+def test_the_fan_widens_to_all_that_dominates_the_baseline():
+    """The front is a line from a gain of 1 on a to one of 50 on b, though both gradients are equally long."""
+    findings = Findings(["a", "b"], [], {"a": 0.0, "b": 0.0}, {"a": 1.0, "b": 1.0}, {}, 1, 1, [])
+    trials = []
+    for _ in range(10):
+        trial = rays.next_in_fan(rays.even_shares(10, 2, 0.4), findings, trials)
+        gain = 1 / np.array([trial.preference["a"], trial.preference["b"]])
+        trial.status, trial.val = "finished", dict(zip("ab", -gain / (gain @ [1, 1 / 50]), strict=True))
+        trials.append(trial)
+    along = sorted(-trial.val["a"] for trial in trials)
+    assert along[0] < 0.4  # a fan that is fixed in advance stays above 0.9
+    assert np.diff(along).max() < 0.3
 
 
 def test_improve_beats_an_undertrained_baseline_and_documents_its_columns(tmp_path):

@@ -1,6 +1,7 @@
 """Decides which trial comes next. Everything it knows comes from the job and the trials."""
 
 import time
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -58,6 +59,10 @@ class Planner:
             rays.fan(count, self.findings, FAN_INSET) if baseline else rays.even_rays(count, self.findings.objectives)
         )
 
+    @cached_property
+    def _fan(self) -> np.ndarray:
+        return rays.even_shares(self.job.ray_count, len(self.findings.objectives), FAN_INSET)
+
     def _search(self) -> "Search | None":
         if self.job.tune is None:
             return None
@@ -112,6 +117,8 @@ class Planner:
             plan = self.placement.propose(self._alike(group), self._left(group))
         else:
             plan = Trial(**vars(self._queues[group].pop()))
+            if self.job.adaptive:  # around a baseline, where the queue only counts the trials
+                plan = rays.next_in_fan(self._fan, self.findings, self._groups[group])
             if group[0] == "pmtl":
                 plan.options = {"sectors": [ray.preference for ray in self._rays[:: len(self._rays) // 64 + 1]]}
         if self._best:

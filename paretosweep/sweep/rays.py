@@ -3,7 +3,7 @@
 import itertools
 import math
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
@@ -11,6 +11,9 @@ from paretosweep.methods.ray import Ray
 from paretosweep.sweep.records import Findings, Trial
 
 EDGE = 0.02  # the share of each preference that is spread equally, so that no objective is left out
+# `min_share` around a baseline, halved for each trial that does not beat it. While the learning rate is
+# high all losses lie above their final values, and the one with the least to gain would take all the weight.
+FAN_SHARE = 0.4
 
 
 def even_shares(count: int, m: int, inset: float = EDGE) -> np.ndarray:
@@ -58,14 +61,34 @@ def even_rays(count: int, objectives: Sequence[str]) -> list[Ray]:
 
 def fan(count: int, findings: Findings, inset: float) -> list[Ray]:
     """Rays from the model's first values, spread evenly once each loss is measured by its gradient."""
+    scales = _row(findings.scales, findings)
+    return [_from_start(shares / scales, findings) for shares in even_shares(count, len(scales), inset)]
+
+
+def next_in_fan(shares: np.ndarray, findings: Findings, trials: list[Trial]) -> Trial:
+    """Along the row of `shares` that lies furthest from the trials, with each loss measured by its best gain so far.
+
+    A gradient does not tell how much a loss can still fall, so the fan widens as models beat the baseline.
+    """
+    gains = [_row(findings.initial, findings) - _row(trial.val, findings) for trial in trials if trial.usable]
+    better = [gain for gain in gains if (gain > 0).all()]
+    scales = np.max(better, axis=0) if better else _row(findings.scales, findings)
+    row = np.ones(len(scales))
+    if trials:
+        taken = np.array([_row(trial.preference, findings) for trial in trials]) * scales
+        row = shares[farthest_first(shares, taken / taken.sum(axis=1, keepdims=True), 1)[0]]
+    floor = FAN_SHARE / 2 ** min(len(gains) - len(better), 8)
+    return Trial(options={"min_share": floor}, **vars(_from_start(row / scales, findings)))
+
+
+def _row(values: Mapping[str, float], findings: Findings) -> np.ndarray:
+    return np.array([values[name] for name in findings.objectives])
+
+
+def _from_start(preference: np.ndarray, findings: Findings) -> Ray:
     names = findings.objectives
-    return [
-        Ray.of(
-            {name: share / findings.scales[name] for name, share in zip(names, row, strict=True)},
-            {name: findings.initial[name] for name in names},
-        )
-        for row in even_shares(count, len(names), inset)
-    ]
+    shares = dict(zip(names, preference / preference.sum(), strict=True))
+    return Ray.of(shares, {name: findings.initial[name] for name in names})
 
 
 def missing_rays(wanted: list[Ray], existing: list[Trial], listed: bool) -> list[Ray]:

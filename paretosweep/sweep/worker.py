@@ -21,7 +21,7 @@ from paretosweep.training.evaluation import bootstrap
 from paretosweep.training.loop import Trainer, method_options, seed_everything
 
 BLEND_TOLERANCE = 0.75  # how far back towards the untrained model a blend may lie, and still be used
-WARM = {"schedule": "plateau", "warmup": 0.1}  # a short run has to get far, and its optimiser is new
+WARMUP = 0.1  # at least, from trained weights: a new optimiser's first steps would throw them off
 _verified: set[str] = set()  # the runs for which this process has compared its data with the check's
 _baseline_resamples: dict[tuple[str, str], np.ndarray] = {}
 
@@ -64,7 +64,11 @@ class Worker:
         torch.set_num_threads(max(int(job.resources.cpus), 1))  # the trial's share of the machine
         device = "cuda" if given.gpus and torch.cuda.is_available() else "cpu"
         problem = Workshop(given.source, given.token).problem(job)
-        settings = job.train.model_copy(update={"seed": trial.seed} | (WARM if trial.parents else {}))
+        settings = job.train.model_copy(update={"seed": trial.seed})
+        if trial.parents or given.findings.baseline:
+            settings = settings.model_copy(update={"warmup": max(settings.warmup, WARMUP)})
+        if trial.parents:  # a short run has to get far
+            settings = settings.model_copy(update={"schedule": "plateau"})
         self.trainer = trainer = Trainer(problem, settings, device, trial.length)
         if given.token not in _verified and job.problem == given.job.problem:
             require_same_data(given.findings.data, fingerprint(trainer), "the check and a worker")
