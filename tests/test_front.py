@@ -73,6 +73,13 @@ def test_picking(how, trial):
     assert picking.pick(CONVEX, AXES, DIRECTIONS, **how)["trial"] == trial
 
 
+def test_the_default_pick_does_not_pay_for_a_gain_within_noise():
+    """As with a fairness gap that is next to zero already, and zero for models that give one answer."""
+    rows = CONVEX[:3].assign(val_a=[0.306, 0.385, 0.387], val_b=[0.0033, 0.0008, 0.0], noise_a=0.005)
+    assert picking.pick(rows.assign(noise_b=0.03), AXES, DIRECTIONS)["trial"] == 0
+    assert picking.pick(rows.assign(noise_b=0.0001), AXES, DIRECTIONS)["trial"] == 1
+
+
 def test_the_knee_of_a_concave_front_is_its_middle():
     assert picking.knee(vlmop2_front(np.linspace(-1, 1, 9)).T) == 4
 

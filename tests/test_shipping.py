@@ -121,6 +121,13 @@ def test_compare(front, cli, tmp_path):
     assert "different objectives" in cli("compare", "rivals", "unlike", code=2)
 
 
+def test_noise_is_the_standard_error_of_the_validation_loss(tmp_path):
+    front = sweep(job("regression", rays=1, train=TRAIN), tmp_path)
+    x, y = problems.regression().val
+    errors = (front.model(0)(x) - y).square()[:, 0].detach()
+    assert front.trials["noise_a"][0] == pytest.approx(float(errors.std()) / len(x) ** 0.5, rel=0.4)
+
+
 def test_the_fan_widens_to_all_that_dominates_the_baseline():
     """The front is a line from a gain of 1 on a to one of 50 on b, though both gradients are equally long."""
     findings = Findings(["a", "b"], [], {"a": 0.0, "b": 0.0}, {"a": 1.0, "b": 1.0}, {}, 1, 1, [])

@@ -24,6 +24,13 @@ def knee(points: np.ndarray) -> int:
     return int(np.lexsort((sums, scaled.max(axis=1)))[0])
 
 
+def best_at_all(front: pd.DataFrame, axes: Axes) -> np.ndarray:
+    """Which rows lie within their standard error of the best value on every axis."""
+    points = axes.points(front)
+    noise = np.nan_to_num(np.abs(axes.points(front, "noise")))
+    return (points - noise <= points.min(axis=0)).all(axis=1)
+
+
 def pick(
     trials: pd.DataFrame,
     axes: Axes,
@@ -43,6 +50,8 @@ def pick(
         return _best(rows, best, directions)
     front = rows[axes.on_front(rows)]
     if preference is None:
+        if (winners := best_at_all(front, axes)).any():  # scaling by the range would blow noise up into a trade-off
+            front = front[winners]
         return front.iloc[knee(axes.points(front))]
     for name in Ray.of(preference).preference:
         if name not in axes.directions:

@@ -48,6 +48,7 @@ class Trial:
     train: Values = field(default_factory=dict)
     val: Values = field(default_factory=dict)
     test: Values = field(default_factory=dict)
+    noise: Values = field(default_factory=dict)  # the standard errors of the validation objectives
     curve: list[dict[str, Any]] = field(default_factory=list)
     intervals: dict[str, dict[str, list[float]]] = field(default_factory=dict)  # of changes from the baseline
     frozen: str | None = None  # the digest that names the file of the parameters that were not trained

@@ -92,13 +92,14 @@ class Front:
 
     @property
     def conflict(self) -> bool:
-        """False if three or more rays found a front that is next to a single point."""
+        """False if three or more rays found a front that is next to a single point, or within noise of one."""
         rows = self.trials[eligible(self.trials) & (self.trials["role"] != "tune")]
         if len(rows.filter(regex="^(p?reference)_").drop_duplicates()) < 3 or len(self.directions) < 2:
             return True
         points = self.axes.points(self.table)
         progress = np.abs(self.axes.point(self.header.findings.initial) - points.mean(axis=0))
-        return not (np.ptp(points, axis=0) <= 0.005 * progress).all()
+        tiny = (np.ptp(points, axis=0) <= 0.005 * progress).all()
+        return not (tiny or picking.best_at_all(self.table, self.axes).any())
 
     @property
     def tracking_uri(self) -> str:

@@ -38,7 +38,7 @@ def sentences(front: Front) -> list[str]:
     if front.baseline:
         lines.append(_verdict(trials))
     elif not front.conflict:
-        lines.append("The objectives do not conflict: one model is best at all of them, or next to it.")
+        lines.append("The objectives do not conflict: one model is best at all of them, or within noise of the best.")
     return lines + [note for note in header.findings.notes if note.startswith("Warning")]
 
 

@@ -34,7 +34,7 @@ TYPES = {
 def tabulate(header: Header, trials: list[Trial], runs: Mapping[str, str]) -> pd.DataFrame:
     findings, axes = header.findings, header.axes
     rows = [_row(header, trial) | {"mlflow_run_id": runs.get(trial.uid)} for trial in trials]
-    numbers = [f"{part}_{name}" for part in ("preference", "reference") for name in findings.objectives]
+    numbers = [f"{part}_{name}" for part in ("preference", "reference", "noise") for name in findings.objectives]
     numbers += [f"{split}_{name}" for split in ("train", "val", "test") for name in findings.initial]
     types = TYPES | dict.fromkeys(numbers, "float64")
     table = pd.DataFrame(rows)
@@ -57,7 +57,7 @@ def one_type(values: list[Any]) -> list[Any]:
 def _row(header: Header, trial: Trial) -> dict[str, Any]:
     row = {name: getattr(trial, name, None) for name in TYPES}
     row |= {"parents": " ".join(map(str, trial.parents)), "on_front": False}
-    for part in ("preference", "reference", "train", "val", "test"):
+    for part in ("preference", "reference", "train", "val", "test", "noise"):
         row |= {f"{part}_{name}": value for name, value in getattr(trial, part).items()}
     if trial.usable:
         row["miss"] = trial.ray.miss(trial.val)

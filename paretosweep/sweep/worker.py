@@ -17,7 +17,7 @@ from paretosweep.sweep.inspection import fingerprint, options_for
 from paretosweep.sweep.messages import Assignment, Report
 from paretosweep.sweep.workshop import Workshop, describe
 from paretosweep.training import weights
-from paretosweep.training.evaluation import bootstrap
+from paretosweep.training.evaluation import bootstrap, standard_errors
 from paretosweep.training.loop import Trainer, method_options, seed_everything
 
 BLEND_TOLERANCE = 0.75  # how far back towards the untrained model a blend may lie, and still be used
@@ -149,6 +149,8 @@ class Worker:
             result.test,
             result.best_step,
         )
+        if trainer.splits["val"].has_data:
+            trial.noise = standard_errors(trainer.problem, trainer.gathered("val"), list(trial.preference))
         if trial.start == "baseline":
             for split, before in self._resample_baseline().items():
                 low, high = np.nanpercentile(self._resample(split) - before, [2.5, 97.5], axis=0).tolist()

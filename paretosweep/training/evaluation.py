@@ -81,11 +81,11 @@ def _numbers(source: str, values: Any) -> dict[str, float]:
     return {name: float(value) for name, value in values.items()}
 
 
-def bootstrap(problem: Problem, gathered: Batch, names: list[str]) -> list[list[float]]:
+def bootstrap(problem: Problem, gathered: Batch, names: list[str], count: int = RESAMPLES) -> list[list[float]]:
     """The objectives on resamples of the rows. Every model gets the same resamples, so they pair up."""
     rows = max(len(tensor) for tensor in leaves(gathered) if tensor.dim())
     generator, results = torch.Generator().manual_seed(0), []
-    for _ in range(RESAMPLES):
+    for _ in range(count):
         index = torch.randint(rows, (rows,), generator=generator)
 
         def resample(t: Tensor, index: Tensor = index) -> Tensor:
@@ -94,3 +94,12 @@ def bootstrap(problem: Problem, gathered: Batch, names: list[str]) -> list[list[
         values = score(problem, tree_map(resample, gathered), with_metrics=False)
         results.append([values.get(name, np.nan) for name in names])
     return results
+
+
+def standard_errors(problem: Problem, gathered: Batch, names: list[str]) -> dict[str, float]:
+    """Rough ones, from few resamples. There are none for losses that cannot be taken on resampled rows."""
+    try:
+        errors = np.std(bootstrap(problem, gathered, names, 16), axis=0, ddof=1).tolist()
+    except Exception:
+        return {}
+    return {name: error for name, error in zip(names, errors, strict=True) if np.isfinite(error)}
