@@ -44,7 +44,7 @@ def tuning(folder):
 
     def run(label, lr, seed, **more):
         job = base | {"train": {"steps": 600, "lr": lr, "seed": seed}} | more
-        front, _ = common.timed_sweep(job, folder, f"tune-{len(results)}-{seed}")
+        front, _ = common.timed_sweep(job, folder, f"tune-{sum(map(len, results.values()))}")
         search = front.trials["steps"][front.trials["role"] == "tune"].sum()
         results.setdefault(label, []).append((front.hypervolume, search))
 
