@@ -37,7 +37,7 @@ def vlmop2(folder):
 
 
 def tuning(folder):
-    """On the digits demo. The well-tuned sweep is the better of two rates that are known to be good."""
+    """On the digits demo. The well-tuned sweep is the best of three rates around 0.03."""
     base = {"problem": "digits", "rays": 16, "worst": {"left": 2.3, "right": 2.3}}
     tune = {"trials": 12, "space": {"train.lr": {"low": 1e-4, "high": 1.0, "log": True}}}
     results = {}
@@ -49,9 +49,9 @@ def tuning(folder):
         results.setdefault(label, []).append((front.hypervolume, search))
 
     for seed in range(3):
-        for lr in (0.01, 0.03):
+        for lr in (0.015, 0.03, 0.06):
             run(f"no search, lr {lr}", lr, seed)
-        best = 0.01
+        best = 0.03
         for lr in (best / 30, best * 30):
             run(f"from {lr:.2g}, pruned", lr, seed, tune=tune)
         run(f"from {best / 30:.2g}, not pruned", best / 30, seed, tune=tune | {"prune": False})

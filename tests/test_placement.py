@@ -124,3 +124,16 @@ def test_building_a_model_leaves_the_callers_randomness_alone(tmp_path):
     before = torch.get_rng_state()
     front.model(0)
     assert torch.equal(torch.get_rng_state(), before)
+
+
+@pytest.mark.parametrize("workers", [1, 3])
+def test_only_the_best_settings_go_on_to_the_other_rays(workers, tmp_path):
+    tune = {"trials": 12, "rays": 3, "space": {"train.lr": {"low": 1e-5, "high": 0.1, "log": True}}}
+    train = {"steps": 40, "batch_size": 64, "lr": 1e-5}
+    front = sweep(job("regression", rays=1, train=train, tune=tune), tmp_path, workers=workers)
+    rays = front.trials[front.trials["role"] == "tune"].groupby("setting").size()
+    assert len(rays) == 12
+    assert 3 <= (rays == 3).sum() <= 2 + workers
+    assert rays[front.tuning["best_setting"]] == 3
+    assert front.tuning["best"]["train.lr"] > 0.01
+    assert {setting["state"] for setting in front.tuning["settings"]} == {"complete", "pruned"}

@@ -21,7 +21,10 @@ optuna.logging.set_verbosity(optuna.logging.WARNING)
 
 
 class Search:
-    """Scores each setting on the same rays, one after another, by the mean of one scalar per ray."""
+    """Scores each setting on the same rays, one after another, by the mean of one scalar per ray.
+
+    With pruning, all settings run on the first ray before the best quarter go on to the others.
+    """
 
     def __init__(self, job: Job, rays: list[Ray], options: dict[str, Any] | None = None) -> None:
         assert job.tune is not None
@@ -29,6 +32,7 @@ class Search:
         self.own = flatten(job.model_dump())
         self.space = {key: self._distribution(key, values) for key, values in self.tune.space.items()}
         self.count = int(min(self.tune.trials, math.prod(map(_size, self.space.values()))))
+        self.finalists = max(math.ceil(self.count / 4), 2) if self.tune.prune else self.count
 
     def _distribution(self, key: str, values: list[Any] | Range) -> BaseDistribution:
         if isinstance(values, list):
@@ -50,14 +54,14 @@ class Search:
                 settings.setdefault(trial.setting, []).append(trial)
         return dict(sorted(settings.items()))
 
-    def _frozen(self, number: int, group: list[Trial]) -> FrozenTrial:
-        first = group[0]
+    def _frozen(self, number: int, group: list[Trial], rays: int) -> FrozenTrial:
+        first, group = group[0], group[:rays]
         seen = [*first.reached, first.val] if first.usable else first.reached
         steps = {step: self._scalar(first.ray, values) for step, values in enumerate(seen)}
-        state, value = TrialState.RUNNING, None
-        if any(trial.status == "failed" or trial.pruned for trial in group):
-            state = TrialState.PRUNED  # unlike a failed one, a pruned setting teaches the sampler to keep away
-        elif len(group) >= len(self.rays) and all(trial.usable for trial in group):
+        state, value = TrialState.PRUNED, None  # unlike a failed one, a pruned setting teaches the sampler to keep away
+        if any(trial.status == "running" for trial in group):
+            state = TrialState.RUNNING
+        elif len(group) == rays and all(trial.usable for trial in group):
             state, value = TrialState.COMPLETE, sum(self._scalar(t.ray, t.val) for t in group) / len(group)
         return create_trial(
             state=state,
@@ -68,31 +72,39 @@ class Search:
             user_attrs={"setting": number, "trials": [trial.trial for trial in group]},
         )
 
-    def study(self, trials: list[Trial], seed: int = 0, storage: Any = None) -> optuna.Study:
+    def study(self, trials: list[Trial], seed: int = 0, storage: Any = None, early: bool = False) -> optuna.Study:
+        """An `early` study scores the settings on their first ray alone."""
+        rays = 1 if early else len(self.rays)
         with warnings.catch_warnings(action="ignore"):
             sampler = optuna.samplers.TPESampler(seed=seed, n_startup_trials=6, constant_liar=True)
         study = optuna.create_study(study_name=self.job.name, sampler=sampler, storage=storage)
-        study.add_trials(self._frozen(number, group) for number, group in self._settings(trials).items())
+        study.add_trials(self._frozen(number, group, rays) for number, group in self._settings(trials).items())
         return study
 
+    def _going_on(self, settings: dict[int, list[Trial]]) -> list[list[Trial]]:
+        """The settings that have earned the other rays."""
+        groups = [g for g in settings.values() if g[0].usable and all(trial.status != "failed" for trial in g)]
+        return sorted(groups, key=lambda group: self._scalar(group[0].ray, group[0].val))[: self.finalists]
+
     def left(self, trials: list[Trial]) -> int:
-        """How many trials may yet start, if no more are pruned."""
+        """About how many trials may yet start; zero only once there are none."""
         settings = self._settings(trials)
-        alive = [group for group in settings.values() if not any(t.status == "failed" or t.pruned for t in group)]
-        unstarted = max(self.count - len(settings), 0)
-        return unstarted * len(self.rays) + sum(max(len(self.rays) - len(group), 0) for group in alive)
+        unstarted, chosen = max(self.count - len(settings), 0), self._going_on(settings)
+        undecided = unstarted + sum(group[0].status == "running" for group in settings.values())
+        promised = sum(max(len(self.rays) - len(group), 0) for group in chosen)
+        return unstarted + promised + min(undecided, self.finalists - len(chosen)) * (len(self.rays) - 1)
 
     def propose(self, trials: list[Trial]) -> Trial | None:
         settings = self._settings(trials)
-        for number, group in settings.items():
-            if len(group) < len(self.rays) and group[0].usable and all(t.status != "failed" for t in group):
+        for group in self._going_on(settings) if len(settings) >= self.count or not self.tune.prune else ():
+            if len(group) < len(self.rays):
                 ray = missing_rays(self.rays, group, listed=True)[0]
-                return self._plan(number, group[0].changes, ray, [])
+                return self._plan(group[0].setting or 0, group[0].changes, ray, [])
         if len(settings) >= self.count:
             return None
         number = min(set(range(len(settings) + 1)) - settings.keys())
         taken = [group[0].changes for group in settings.values()]
-        study = self.study(trials, seed=(self.job.train.seed * 1009 + number) % 2**32)
+        study = self.study(trials, seed=(self.job.train.seed * 1009 + number) % 2**32, early=self.tune.prune)
         if number == 0:  # begin with the job's own values, where the space holds them
             study.enqueue_trial({key: self.own[key] for key in self.space if self._holds(key)})
         for attempt in range(1000):  # the sampler may repeat itself among few choices
@@ -120,11 +132,11 @@ class Search:
         return plan
 
     def should_prune(self, trial: Trial, trials: list[Trial]) -> bool:
-        """Whether the setting lags behind the better half of those that went all the way."""
-        study = self.study(trials)
+        """Whether the setting lags behind the best quarter of those that finished their first ray."""
+        study = self.study(trials, early=True)
         current = next(other for other in study.trials if other.user_attrs["setting"] == trial.setting)
         diverged = not math.isfinite(self._scalar(trial.ray, trial.reached[-1]))
-        return diverged or bool(optuna.pruners.MedianPruner(n_startup_trials=1).prune(study, current))
+        return diverged or bool(optuna.pruners.PercentilePruner(25, n_startup_trials=1).prune(study, current))
 
     def best(self, trials: list[Trial]) -> tuple[int, dict[str, Any]] | None:
         """The number and the values of the best setting."""
