@@ -8,7 +8,7 @@ from paretosweep.front.bounds import Bound
 from paretosweep.front.indicators import non_dominated, spans
 from paretosweep.front.table import Axes
 from paretosweep.sweep import gaps
-from paretosweep.sweep.records import Findings, Trial, Values
+from paretosweep.sweep.records import Findings, Trial
 
 # Trials from scratch all begin along the same balanced ray, on the same batches. That common start
 # is what lets the weights of two of them be averaged. At these shares of their steps they turn:
@@ -35,6 +35,7 @@ class Placement:
             bounds,
             warm_start,
         )
+        self._losses = findings.losses
         self.initial, self.scales = self._losses(findings.initial), self._losses(findings.scales)
         self.names = list(dict.fromkeys([*self.objectives, *axes.names, *(bound.name for bound in bounds)]))
         self._axis = [self.names.index(name) for name in axes.names]
@@ -75,9 +76,6 @@ class Placement:
     def _inner(self, trials: list[Trial], left: int) -> dict[str, Any]:
         plan = self._centre(trials) or self._gap(trials, left, extend=False)
         return {key: getattr(plan, key) for key in ("preference", "reference", "placement")} if plan else {}
-
-    def _losses(self, values: Values) -> np.ndarray:
-        return np.array([values.get(name, np.nan) for name in self.objectives])
 
     def _ray(self, preference: np.ndarray, reference: np.ndarray) -> dict[str, Any]:
         return {

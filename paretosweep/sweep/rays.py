@@ -1,9 +1,9 @@
-"""Rays that are known before any trial has run."""
+"""Evenly spread rays: from the origin, or in a fan from the model's first values."""
 
 import itertools
 import math
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -61,7 +61,7 @@ def even_rays(count: int, objectives: Sequence[str]) -> list[Ray]:
 
 def fan(count: int, findings: Findings, inset: float) -> list[Ray]:
     """Rays from the model's first values, spread evenly once each loss is measured by its gradient."""
-    scales = _row(findings.scales, findings)
+    scales = findings.losses(findings.scales)
     return [_from_start(shares / scales, findings) for shares in even_shares(count, len(scales), inset)]
 
 
@@ -70,19 +70,15 @@ def next_in_fan(shares: np.ndarray, findings: Findings, trials: list[Trial]) -> 
 
     A gradient does not tell how much a loss can still fall, so the fan widens as models beat the baseline.
     """
-    gains = [_row(findings.initial, findings) - _row(trial.val, findings) for trial in trials if trial.usable]
+    gains = [findings.losses(findings.initial) - findings.losses(trial.val) for trial in trials if trial.usable]
     better = [gain for gain in gains if (gain > 0).all()]
-    scales = np.max(better, axis=0) if better else _row(findings.scales, findings)
+    scales = np.max(better, axis=0) if better else findings.losses(findings.scales)
     row = np.ones(len(scales))
     if trials:
-        taken = np.array([_row(trial.preference, findings) for trial in trials]) * scales
+        taken = np.array([findings.losses(trial.preference) for trial in trials]) * scales
         row = shares[farthest_first(shares, taken / taken.sum(axis=1, keepdims=True), 1)[0]]
     floor = FAN_SHARE / 2 ** min(len(gains) - len(better), 8)
     return Trial(options={"min_share": floor}, **vars(_from_start(row / scales, findings)))
-
-
-def _row(values: Mapping[str, float], findings: Findings) -> np.ndarray:
-    return np.array([values[name] for name in findings.objectives])
 
 
 def _from_start(preference: np.ndarray, findings: Findings) -> Ray:

@@ -5,6 +5,8 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
+
 from paretosweep.errors import InputError
 from paretosweep.front.table import Axes
 from paretosweep.methods.ray import Ray
@@ -76,6 +78,10 @@ class Findings:
     parameters: int
     notes: list[str]
     baseline: dict[str, Values] | None = None  # by split
+
+    def losses(self, values: Values) -> np.ndarray:
+        """These values in the order of the objectives; NaN where one is missing."""
+        return np.array([values.get(name, np.nan) for name in self.objectives])
 
 
 @dataclass
