@@ -8,14 +8,15 @@ from paretosweep.front.bounds import Bound
 from paretosweep.front.indicators import non_dominated, spans
 from paretosweep.front.table import Axes
 from paretosweep.sweep import gaps
-from paretosweep.sweep.records import Findings, Trial
+from paretosweep.sweep.records import Findings, Trial, Values
 
 # Trials from scratch all begin along the same balanced ray, on the same batches. That common start
 # is what lets the weights of two of them be averaged. At these shares of their steps they turn:
 OUTWARDS, INWARDS = 0.1, 0.6  # an end, towards its tip and then a little back
 INNER_TURN = 0.65  # any other, into the widest gap between the tips
-END_SHARE, INNER_SHARE, GAP_SHARE = 0.08, 0.5, 0.1  # `min_share`: keeps every objective in training
+END_SHARE, INNER_SHARE, GAP_SHARE = 0.08, 0.5, 0.2  # `min_share`: keeps every objective in training
 STEP_BACK = 0.1
+SCRATCH = 2  # a trial from scratch is this many times as long as the longest warm one, since those go on from it
 WIDE, SHORTEST = 0.4, 0.4  # a gap this wide gets all of `warm_start`, and none gets less than this share of it
 FAR = 1e4  # in gradient lengths: a reference so low that its objective is always the worst
 AIMING = ("xwc-mgda", "smooth-chebyshev")  # the methods that land on a ray from any reference point
@@ -35,6 +36,7 @@ class Placement:
             bounds,
             warm_start,
         )
+        self.scratch = min(SCRATCH * warm_start, 1.0) or 1.0  # the length of a trial from scratch
         self._losses = findings.losses
         self.initial, self.scales = self._losses(findings.initial), self._losses(findings.scales)
         self.names = list(dict.fromkeys([*self.objectives, *axes.names, *(bound.name for bound in bounds)]))
@@ -50,7 +52,7 @@ class Placement:
         if all(trial.role == "end" for trial in trials):  # the knee has features that no blend of the ends has
             located = all(trial.status != "running" or len(trial.reached) > 1 for trial in trials)
             if located and (ray := self._inner(trials, left)):
-                return Trial(role="inner", options={"min_share": INNER_SHARE}, **ray)
+                return Trial(role="inner", options={"min_share": INNER_SHARE}, length=self.scratch, **ray)
         elif any(trial.usable for trial in trials):
             if plan := self._gap(trials, left):
                 return plan
@@ -66,7 +68,7 @@ class Placement:
         if trial.role == "end" and len(trial.reached) == 1:
             return self._outwards(trial.placement["end"])
         if trial.role == "end":
-            return self._step_back(trial, here) if trial.method in AIMING else {}
+            return self._step_back(trial) if trial.method in AIMING else {}
         left += sum(other.status == "running" and other.role == "inner" and not other.placement for other in trials)
         if changes := self._inner([other for other in trials if other is not trial], max(left, 1)):
             return changes
@@ -84,15 +86,17 @@ class Placement:
         }
 
     def _balanced(self, **plan: Any) -> Trial:
-        return Trial(options={"min_share": INNER_SHARE}, **self._ray(1 / self.scales, self.initial), **plan)
+        ray = self._ray(1 / self.scales, self.initial)
+        return Trial(options={"min_share": INNER_SHARE}, length=self.scratch, **ray, **plan)
 
     def _outwards(self, name: str) -> dict[str, Any]:
         own = np.array([name == other for other in self.objectives])
         preference = np.where(own, 1, END_SHARE / len(own)) / self.scales
         return self._ray(preference, self.initial - FAR * own * self.scales) | {"options": {"min_share": END_SHARE}}
 
-    def _step_back(self, trial: Trial, tip: np.ndarray) -> dict[str, Any]:
+    def _step_back(self, trial: Trial) -> dict[str, Any]:
         """The very tip of a front gives up much for next to nothing, so an end settles a little inside it."""
+        tip = self._losses(_tip(trial))
         back = STEP_BACK * (self.initial - tip) / self.scales
         back -= back.mean()  # only the part that runs along the front
         outwards = back[self.objectives.index(trial.placement["end"])] < 0
@@ -112,9 +116,8 @@ class Placement:
         """Values by `names`, of the front and of where running trials will land; and trial numbers, or −1."""
         rows, numbers = [], []
         for trial in trials:
-            expected = trial.placement.get("aim") or (
-                trial.reached[-1] if trial.role == "end" and len(trial.reached) > 1 else {}
-            )
+            located = trial.role == "end" and len(trial.reached) > 1
+            expected = _tip(trial) if located else trial.placement.get("aim", {})
             if values := trial.val if trial.usable else expected if trial.status == "running" else {}:
                 rows.append([values.get(name, np.nan) for name in self.names])
                 numbers.append(trial.trial if trial.usable else -1)
@@ -220,11 +223,16 @@ class Placement:
             if not end.usable or in_vain or not all(bound.holds(end.val[bound.name]) for bound in self.bounds):
                 continue
             overtaken = end.val[name] > outermost[own]
-            beyond = self._losses(end.val if overtaken or not end.reached else end.reached[-1])
+            beyond = self._losses(end.val if overtaken or not end.reached else _tip(end))
             side = np.where(np.arange(len(beyond)) == own, outermost - beyond, (beyond - outermost).clip(0))
             if (overtaken or side[own] > 0) and gaps.worth(0 * front[:1], side[None] / spans(front)) > spacing:
                 return name
         return None
+
+
+def _tip(end: Trial) -> Values:
+    """The milestone that was best at an end's objective: the first, if that objective starts at its best."""
+    return min(end.reached, key=lambda values: values[end.placement["end"]])
 
 
 def _nearest(points: np.ndarray, numbers: np.ndarray, target: np.ndarray) -> tuple[list[int], list[float]]:

@@ -17,13 +17,14 @@ from paretosweep.sweep.inspection import fingerprint, options_for
 from paretosweep.sweep.messages import Assignment, Report
 from paretosweep.sweep.workshop import Workshop, describe
 from paretosweep.training import weights
+from paretosweep.training.data import Batch
 from paretosweep.training.evaluation import bootstrap, standard_errors
 from paretosweep.training.loop import Trainer, method_options, seed_everything
 
 BLEND_TOLERANCE = 0.75  # how far back towards the untrained model a blend may lie, and still be used
 WARMUP = 0.1  # at least, from trained weights: a new optimiser's first steps would throw them off
 _verified: set[str] = set()  # the runs for which this process has compared its data with the check's
-_baseline_resamples: dict[tuple[str, str], np.ndarray] = {}
+_baseline_resamples: dict[str, dict[str, np.ndarray]] = {}
 
 
 class Worker:
@@ -69,6 +70,8 @@ class Worker:
             settings = settings.model_copy(update={"warmup": max(settings.warmup, WARMUP)})
         if trial.parents:  # a short run has to get far
             settings = settings.model_copy(update={"schedule": "plateau"})
+        if settings.average is None:
+            settings = settings.model_copy(update={"average": trial.length < 1})
         self.trainer = trainer = Trainer(problem, settings, device, trial.length)
         if given.token not in _verified and job.problem == given.job.problem:
             require_same_data(given.findings.data, fingerprint(trainer), "the check and a worker")
@@ -136,25 +139,20 @@ class Worker:
         pause = limits.checkpoint_seconds or min(5 + 2 * megabytes, 300)
         trainer.run(until, min(pause, limits.silent_seconds / 4))
         if ahead and (trainer.step == until or trainer.done):
-            trial.reached.append(trainer.evaluate("val"))
+            with trainer.averaged():
+                trial.reached.append(trainer.evaluate("val"))
             return Report("milestone", trial)
         return self._finish() if trainer.done else Report("checkpoint", trial)
 
     def _finish(self) -> Report:
         trainer, trial = self.trainer, self.trial
-        result = trainer.finish()
+        result = trainer.finish(self._uncertainty)
         trial.train, trial.val, trial.test, trial.best_step = (
             result.train,
             result.val,
             result.test,
             result.best_step,
         )
-        if trainer.splits["val"].has_data:
-            trial.noise = standard_errors(trainer.problem, trainer.gathered("val"), list(trial.preference))
-        if trial.start == "baseline":
-            for split, before in self._resample_baseline().items():
-                low, high = np.nanpercentile(self._resample(split) - before, [2.5, 97.5], axis=0).tolist()
-                trial.intervals[split] = {n: [a, b] for n, a, b in zip(trial.preference, low, high, strict=True)}
         predictor = trainer.problem.predictor
         metadata = {"predictor": json.dumps(predictor)} if predictor else None
         report = Report("done", trial, weights.to_bytes(weights.snapshot(result.model), metadata))
@@ -165,14 +163,21 @@ class Worker:
         trial.status = "finished"
         return report
 
-    def _resample(self, split: str) -> np.ndarray:
-        return np.array(bootstrap(self.trainer.problem, self.trainer.gathered(split), list(self.trial.preference)))
+    def _uncertainty(self, split: str, gathered: Batch) -> None:
+        trial, names = self.trial, list(self.trial.preference)
+        if split == "val" and self.trainer.splits[split].has_data:
+            trial.noise = standard_errors(self.trainer.problem, gathered, names)
+        if trial.start == "baseline" and (before := self._resample_baseline().get(split)) is not None:
+            low, high = np.nanpercentile(self._resample(gathered) - before, [2.5, 97.5], axis=0).tolist()
+            trial.intervals[split] = {name: [a, b] for name, a, b in zip(names, low, high, strict=True)}
+
+    def _resample(self, gathered: Batch) -> np.ndarray:
+        return np.array(bootstrap(self.trainer.problem, gathered, list(self.trial.preference)))
 
     def _resample_baseline(self) -> dict[str, np.ndarray]:
         """The baseline's objectives on each resample. The first call must find it loaded in the model."""
-        splits = [name for name, split in self.trainer.splits.items() if name != "train" and split.has_data]
         key = json.dumps([self.assignment.token, list(self.trial.preference)])
-        for split in splits:
-            if (key, split) not in _baseline_resamples:
-                _baseline_resamples[key, split] = self._resample(split)
-        return {split: _baseline_resamples[key, split] for split in splits}
+        if key not in _baseline_resamples:
+            splits = [name for name, split in self.trainer.splits.items() if name != "train" and split.has_data]
+            _baseline_resamples[key] = {split: self._resample(self.trainer.gathered(split)) for split in splits}
+        return _baseline_resamples[key]

@@ -1,11 +1,12 @@
 """The one training loop."""
 
+import contextlib
 import inspect
 import itertools
 import math
 import random
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import asdict, dataclass
 from typing import Any
 
@@ -18,9 +19,10 @@ from paretosweep.methods import method_class
 from paretosweep.methods.base import Method
 from paretosweep.methods.ray import Ray
 from paretosweep.training import weights
-from paretosweep.training.data import Batch, as_split
+from paretosweep.training.averaging import Average, crossing
+from paretosweep.training.data import Batch, as_split, tree_map
 from paretosweep.training.evaluation import call, full_precision, gather, score
-from paretosweep.training.optimizers import build_optimizers, rate_factor
+from paretosweep.training.optimizers import build_optimizers, rate_factor, take_step
 from paretosweep.training.problem import SPLITS, Problem
 from paretosweep.training.settings import Settings, parse
 
@@ -87,6 +89,7 @@ class Trainer:
         planned = self._planned_steps()
         self.steps = max(round(planned * length), min(planned, 30))
         self.eval_every = settings.eval_every or self._eval_every()
+        self.average = Average(self.model, self.steps) if settings.average else None
         self.order_seed = settings.seed
         seed_everything(settings.seed)
         self.step, self.done = 0, False
@@ -158,29 +161,20 @@ class Trainer:
                 group["lr"] = rate * factor
             for _ in range(settings.accumulate):
                 self.method.backward(self.losses(next(self._batches)))
-            self._update(parameters)
+            take_step(self.optimizers, parameters, self.scaler, settings.clip)
             self.step += 1
             self.done = self.step >= self.steps
+            if self.average:
+                self.average.update(self.step)
             if self.done or self.step % self.eval_every == 0:
-                self._validate()
+                with self.averaged():
+                    self._validate()
             if time.monotonic() > deadline:
                 break
 
-    def _update(self, parameters: list[Tensor]) -> None:
-        scaler, clip = self.scaler, self.settings.clip
-        stepping = self.optimizers
-        if scaler:  # which refuses an optimiser without gradients
-            stepping = [o for o in stepping if any(p.grad is not None for g in o.param_groups for p in g["params"])]
-        if clip:
-            for optimizer in stepping if scaler else ():
-                scaler.unscale_(optimizer)  # type: ignore[union-attr]
-            _clip(parameters, clip)
-        for optimizer in stepping:
-            scaler.step(optimizer) if scaler else optimizer.step()
-        if scaler and stepping:
-            scaler.update()
-        for parameter in parameters:
-            parameter.grad = None
+    def averaged(self) -> contextlib.AbstractContextManager[None]:
+        """Within this block the model holds the weights that count: with `average`, their mean."""
+        return self.average.applied() if self.average else contextlib.nullcontext()
 
     def gathered(self, split: str, batches: int | None = None) -> Batch:
         size = self.settings.eval_batch_size or 2 * self.settings.batch_size
@@ -197,13 +191,29 @@ class Trainer:
         if self.splits["val"].has_data:
             self.method.observe(values)
         self.curve.append({"step": self.step, "val": values, "alpha": self.method.alpha})
+        if self.average and "gaps" in self._best:
+            values = self._nearer(values)
         value = ray.chebyshev(values)
         if value < math.inf and value <= self._best.get("value", math.inf):
-            self._best = {"value": value, "step": self.step, "weights": weights.snapshot(self.model)}
+            gaps = list(ray.gaps(values))
+            self._best = {"value": value, "gaps": gaps, "step": self.step, "weights": weights.snapshot(self.model)}
         elif self.settings.patience and self._best:
             self.done |= self.step - self._best["step"] >= self.settings.patience * self.eval_every
 
-    def finish(self) -> Result:
+    def _nearer(self, values: dict[str, float]) -> dict[str, float]:
+        """If the ray passes between the best checkpoint and the model, move the model there, where that is better."""
+        ray = self.method.ray
+        if not 0 < (share := crossing(self._best["gaps"], ray.gaps(values))) < 1:
+            return values
+        own = weights.snapshot(self.model)
+        weights.restore(self.model, weights.blend([own, self._best["weights"]], [share, 1 - share]))
+        if ray.chebyshev(blended := self.evaluate("val", with_metrics=False)) < ray.chebyshev(values):
+            return blended
+        weights.restore(self.model, own)
+        return values
+
+    def finish(self, also: Callable[[str, Batch], None] = lambda split, gathered: None) -> Result:
+        """`also` gets each split's outputs and targets, for whatever else is to be measured on them."""
         last = self.curve[-1]["val"]
         if broken := [name for name in self.method.names if not math.isfinite(last[name])]:
             raise TrainingError(
@@ -212,7 +222,11 @@ class Trainer:
             )
         weights.restore(self.model, self._best["weights"])
         self._batches = None
-        values = {name: self.evaluate(name) if name in self.splits else {} for name in SPLITS}
+        values: dict[str, dict[str, float]] = {name: {} for name in SPLITS}
+        for name in self.splits:
+            values[name] = score(self.problem, gathered := self.gathered(name))
+            also(name, gathered)
+            del gathered  # before the next split's outputs are made
         return Result(self.model.eval(), **values, steps=self.step, best_step=self._best["step"], curve=self.curve)
 
     def state_dict(self) -> dict[str, Any]:
@@ -222,6 +236,7 @@ class Trainer:
             "progress": [self.step, self.done, self.order_seed, self.curve, self._best],
             "aim": self._aim,
             "model": weights.snapshot(self.model),
+            "average": self.average.mean if self.average else {},
             "optimizers": [optimizer.state_dict() for optimizer in self.optimizers],
             "method": self.method.state_dict(),
             "scaler": self.scaler.state_dict() if self.scaler else {},
@@ -239,6 +254,9 @@ class Trainer:
         self.method.load_state_dict(state["method"])
         self.step, self.done, self.order_seed, self.curve, self._best = state["progress"]
         weights.restore(self.model, state["model"])
+        if self.average:
+            self.average.mean = {name: mean.to(self.device) for name, mean in state.get("average", {}).items()}
+        self._best = tree_map(lambda tensor: tensor.to(self.device), self._best)
         for optimizer, saved in zip(self.optimizers, state["optimizers"], strict=True):
             optimizer.load_state_dict(saved)
         if self.scaler and state["scaler"]:
@@ -248,16 +266,6 @@ class Trainer:
         torch.set_rng_state(state["random"][2])
         if self.device.type == "cuda" and state["cuda"] is not None:
             torch.cuda.set_rng_state(state["cuda"], self.device)
-
-
-def _clip(parameters: list[Tensor], limit: float) -> None:
-    """Clip the gradient's norm; torch's own function refuses sparse gradients."""
-    for parameter in parameters:
-        if parameter.grad is not None and parameter.grad.is_sparse:
-            parameter.grad = parameter.grad.coalesce()
-    gradients = [p.grad.values() if p.grad.is_sparse else p.grad for p in parameters if p.grad is not None]
-    if gradients:
-        torch._foreach_mul_(gradients, (limit / (nn.utils.get_total_norm(gradients) + 1e-6)).clamp(max=1))
 
 
 def method_options(method: str) -> set[str]:

@@ -1,11 +1,11 @@
-"""Torch's optimisers by name, and the learning-rate schedule."""
+"""Torch's optimisers by name, their step, and the learning-rate schedule."""
 
 import inspect
 import math
 from typing import Any
 
 import torch
-from torch import nn
+from torch import Tensor, nn
 from torch.optim import Optimizer
 
 from paretosweep.errors import InputError, suggest
@@ -64,11 +64,39 @@ def _tensors(params: Any) -> list[Any]:
 
 
 def rate_factor(settings: Settings, step: int, steps: int) -> float:
-    """What the learning rate is multiplied by at `step`, counted from 0."""
+    """What the learning rate is multiplied by at `step`, counted from 0. Averaging replaces the second half."""
     warmup = int(settings.warmup * steps)
     if step < warmup:
         return (step + 1) / (warmup + 1)
-    done = (step - warmup) / (steps - warmup)
+    done = (step - warmup) / (steps - warmup) / (2 if settings.average else 1)
     if settings.schedule == "cosine":
         return (1 + math.cos(math.pi * done)) / 2
     return min((1 - done) / DECAY[settings.schedule], 1.0) if settings.schedule in DECAY else 1.0
+
+
+def take_step(
+    optimizers: list[Optimizer], parameters: list[Tensor], scaler: torch.amp.GradScaler | None, clip: float | None
+) -> None:
+    """Step along the gradients, and clear them."""
+    if scaler:  # which refuses an optimiser without gradients
+        optimizers = [o for o in optimizers if any(p.grad is not None for g in o.param_groups for p in g["params"])]
+    if clip:
+        for optimizer in optimizers if scaler else ():
+            scaler.unscale_(optimizer)  # type: ignore[union-attr]
+        _clip(parameters, clip)
+    for optimizer in optimizers:
+        scaler.step(optimizer) if scaler else optimizer.step()
+    if scaler and optimizers:
+        scaler.update()
+    for parameter in parameters:
+        parameter.grad = None
+
+
+def _clip(parameters: list[Tensor], limit: float) -> None:
+    """Clip the gradient's norm; torch's own function refuses sparse gradients."""
+    for parameter in parameters:
+        if parameter.grad is not None and parameter.grad.is_sparse:
+            parameter.grad = parameter.grad.coalesce()
+    gradients = [p.grad.values() if p.grad.is_sparse else p.grad for p in parameters if p.grad is not None]
+    if gradients:
+        torch._foreach_mul_(gradients, (limit / (nn.utils.get_total_norm(gradients) + 1e-6)).clamp(max=1))

@@ -50,11 +50,16 @@ def restore(model: nn.Module, weights: Mapping[str, Tensor], source: str = "The 
     model.load_state_dict(weights, strict=False)
 
 
+def blendable(tensor: Tensor) -> bool:
+    """Counters have no mean, and nor has a mask that holds infinities."""
+    return (tensor.is_floating_point() or tensor.is_complex()) and bool(tensor.isfinite().all())
+
+
 def blend(states: list[Weights], shares: list[float]) -> Weights:
-    """The weighted mean of several models' weights. Counters come from the first."""
+    """The weighted mean of several models' weights. What has no mean comes from the first."""
     return {
         name: sum((state[name] * share for state, share in zip(states, shares, strict=True)), 0 * first)
-        if first.is_floating_point()
+        if blendable(first)
         else first
         for name, first in states[0].items()
     }

@@ -30,6 +30,13 @@ def rate_gap(logits: Tensor, groups: Tensor, count: int) -> Tensor | None:
     return rates[order[-1]] - rates[order[0]]
 
 
+def auc(scores: Tensor, truth: Tensor) -> float:
+    """How often a positive row outscores a negative one; a tie counts half."""
+    negative, positive = scores[truth == 0].sort().values, scores[truth == 1]
+    below = torch.searchsorted(negative, positive) + torch.searchsorted(negative, positive, right=True)
+    return float(below.double().mean() / (2 * len(negative))) if scores.isfinite().all() else float("nan")
+
+
 def _per_query(values: Tensor, queries: Tensor) -> Tensor:
     return values.new_zeros(int(queries.max()) + 1).index_add(0, queries, values)
 
@@ -94,15 +101,12 @@ class Objectives:
         return {name: loss for name, loss in found.items() if loss is not None}
 
     def _metrics(self, name: str, own: Tensor, truth: Tensor, by: Tensor) -> dict[str, float]:
-        from sklearn.metrics import roc_auc_score
-
         match (objective := self.objectives[name]).kind:
             case "regression":
                 errors = (own - truth).double() * self.targets[self._ids[name][0]]["scale"]
                 return {"rmse": float(errors.square().mean().sqrt()), "mae": float(errors.abs().mean())}
             case "binary":
-                auc = roc_auc_score(truth.cpu(), own.cpu()) if own.isfinite().all() else float("nan")
-                return {"accuracy": float(((own > 0) == truth).double().mean()), "auc": auc}
+                return {"accuracy": float(((own > 0) == truth).double().mean()), "auc": auc(own, truth)}
             case "multiclass":
                 return {"accuracy": float((own.argmax(1) == truth).double().mean())}
             case "ranking":
