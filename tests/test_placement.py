@@ -6,10 +6,12 @@ import pandas as pd
 import pytest
 import torch
 
-import paretosweep as ps
 from paretosweep.front.indicators import hypervolume, widest_gap
+from paretosweep.front.table import Axes
 from paretosweep.sweep import summary
-from paretosweep.training import weights
+from paretosweep.sweep.placement import Placement
+from paretosweep.sweep.records import Findings, Trial
+from paretosweep.training import loop, weights
 from tests.conftest import job
 from tests.simulation import sweep
 
@@ -22,7 +24,8 @@ def test_ten_trials_nearly_reach_the_best_hypervolume_at_any_scale(scale, shift,
     assert hypervolume((front.axes.points(front.table) - [0, shift]) / [1, scale], np.ones(2)) >= 0.297
     warm = front.trials[front.trials["parents"] != ""]
     assert len(warm) >= 7
-    assert 30 <= warm["steps"].min() < warm["steps"].max() == 75  # fewer in narrow gaps
+    assert set(front.trials["steps"].drop(warm.index)) == {180}
+    assert 30 <= warm["steps"].min() < warm["steps"].max() == 60  # fewer in narrow gaps
 
 
 def test_as_many_workers_as_trials_still_spread_out(tmp_path):
@@ -76,6 +79,30 @@ def test_one_setting_gives_independent_trials(tmp_path):
     assert (set(trials["parents"]), set(trials["steps"]), trials["on_front"].sum()) == ({""}, {60}, 6)
 
 
+def test_a_longer_warm_start_gives_trials_from_scratch_all_their_steps(tmp_path):
+    trials = sweep(job(rays=4, warm_start=0.5), tmp_path).trials
+    assert trials.groupby("start")["steps"].max().to_dict() == {"scratch": 60, "blend": 30}
+
+
+def test_a_blend_is_kept_if_training_makes_it_worse(tmp_path, monkeypatch):
+    sweep(job(rays=3), tmp_path)
+    monkeypatch.setattr(loop, "rate_factor", lambda *_: -0.1)  # uphill
+    front = sweep(job(rays=4), tmp_path)
+    last = front.records.trials()[-1]
+    blend = sum(share * front.model(parent).x for parent, share in zip(last.parents, last.shares, strict=True))
+    assert (last.start, last.best_step) == ("blend", 0)
+    assert torch.allclose(front.model(last.trial).x, blend)
+
+
+def test_an_end_returns_if_going_outwards_gained_nothing():
+    ones = {"error": 1.0, "gap": 1.0}
+    findings = Findings(["error", "gap"], [], {"error": 0.7, "gap": 0.0}, ones, {}, 100, 1, [])
+    placement = Placement(findings, Axes(dict.fromkeys(ones, "min")), [], 0.2)
+    reached = [{"error": 0.5, "gap": 0.0}, {"error": 1.1, "gap": 0.0}]
+    end = Trial(method="xwc-mgda", role="end", placement={"end": "gap"}, reached=reached)
+    assert placement.turn(end, [end], 9)["reference"] == reached[0]
+
+
 def test_a_bad_blend_falls_back_to_a_parent(tmp_path, monkeypatch):
     values = job("regression", {"norm": True}, rays=6, train=NOISY)
     assert "blend" in set(sweep(values, tmp_path / "a").trials["start"])
@@ -98,7 +125,8 @@ def test_placement_is_rebuilt_from_the_records(tmp_path):
     sweep(job(rays=9), tmp_path / "cut", workers=1, stop_after=8)
     resumed, whole = (sweep(job(rays=9), tmp_path / name, workers=1) for name in ("cut", "whole"))
     pd.testing.assert_frame_equal(resumed.table[["trial", "val_a", "val_b"]], whole.table[["trial", "val_a", "val_b"]])
-    assert widest_gap(sweep(job(rays=17), tmp_path / "cut").axes.points(ps.load(tmp_path / "cut").table)) < 0.3
+    grown = sweep(job(rays=17), tmp_path / "cut")
+    assert widest_gap(grown.axes.points(grown.table)) < 0.6 * widest_gap(whole.axes.points(whole.table))
 
 
 def test_tuning_finds_a_rate_prunes_and_is_rebuilt(tmp_path):

@@ -10,6 +10,7 @@ import torch
 from sklearn import metrics
 
 import paretosweep as ps
+from paretosweep.problems.table.objectives import auc
 from paretosweep.problems.table.predictor import Predictor
 from paretosweep.problems.table.problem import problem
 from tests.conftest import ROOT
@@ -279,3 +280,11 @@ def test_public_tables_as_they_lie(name, files, metric, bound, data, tmp_path):
     changes = {f"problem.args.{key}": [data / path for path in np.atleast_1d(paths)] for key, paths in files.items()}
     front = sweep(ROOT / f"jobs/{name}.yaml", tmp_path, changes | {"rays": 2, "train.epochs": 10})
     assert front.trials[metric].min() < bound
+
+
+@pytest.mark.parametrize("levels", [1, 4, 1000])
+def test_auc_counts_ties_as_scikit_learn_does(levels):
+    generator = torch.Generator().manual_seed(levels)
+    scores, truth = (torch.randint(high, (200,), generator=generator).float() for high in (levels, 2))
+    assert auc(scores, truth) == pytest.approx(metrics.roc_auc_score(truth, scores))
+    assert np.isnan([auc(scores, 0 * truth), auc(scores, 0 * truth + 1), auc(scores / 0, truth)]).all()

@@ -69,6 +69,7 @@ def test_the_schedule():
     factors = [rate_factor(Settings(warmup=0.2), step, 10) for step in range(10)]
     assert factors[:3] == pytest.approx([1 / 3, 2 / 3, 1])
     assert factors[6] == pytest.approx(0.5)
+    assert rate_factor(Settings(average=True), 10, 10) == pytest.approx(0.5)
 
 
 class Dicts(Dataset):
@@ -125,7 +126,8 @@ def test_a_model_that_works_in_place_cannot_change_the_data():
 
 @pytest.mark.parametrize("source", ["tensors", "loader", "sparse"])
 @pytest.mark.parametrize("method", ["xwc-mgda", "pmtl"])
-def test_a_checkpoint_goes_on_exactly(source, method):
+@pytest.mark.parametrize("average", [False, True])
+def test_a_checkpoint_goes_on_exactly(source, method, average):
     problem = problems.regression(norm=True)
     if source == "loader":
         problem.train = DataLoader(TensorDataset(*problem.train), 32, shuffle=True)
@@ -133,7 +135,7 @@ def test_a_checkpoint_goes_on_exactly(source, method):
         problem = ps.Problem(model=embedded, train=rows(), val=rows(seed=1), losses=losses)
 
     def trainer():
-        made = Trainer(problem, Settings(steps=70, batch_size=32, lr=0.03), "cpu")
+        made = Trainer(problem, Settings(steps=70, batch_size=32, lr=0.03, average=average), "cpu")
         made.aim(Ray.of(PREFERENCE), method)
         return made
 

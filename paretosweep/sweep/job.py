@@ -123,7 +123,7 @@ class Job(Section):
         Discriminator(_kind),
     ] = 16
     placement: Annotated[Literal["adaptive", "even"] | None, BeforeValidator(_lower)] = None
-    warm_start: float = Field(default=0.25, ge=0, le=1)
+    warm_start: float = Field(default=0.2, ge=0, le=1)
     bounds: Texts = []
     stop: Stop = Stop()
     seeds: int = Field(default=1, gt=0)

@@ -14,9 +14,9 @@ from paretosweep.sweep.records import Findings, Trial, Values
 # is what lets the weights of two of them be averaged. At these shares of their steps they turn:
 OUTWARDS, INWARDS = 0.1, 0.6  # an end, towards its tip and then a little back
 INNER_TURN = 0.65  # any other, into the widest gap between the tips
-END_SHARE, INNER_SHARE, GAP_SHARE = 0.08, 0.5, 0.2  # `min_share`: keeps every objective in training
+END_SHARE, INNER_SHARE, GAP_SHARE = 0.08, 0.5, 0.3  # `min_share`: keeps every objective in training
 STEP_BACK = 0.1
-SCRATCH = 2  # a trial from scratch is this many times as long as the longest warm one, since those go on from it
+SCRATCH = 3  # a trial from scratch is this many times as long as the longest warm one, since those go on from it
 WIDE, SHORTEST = 0.4, 0.4  # a gap this wide gets all of `warm_start`, and none gets less than this share of it
 FAR = 1e4  # in gradient lengths: a reference so low that its objective is always the worst
 AIMING = ("xwc-mgda", "smooth-chebyshev")  # the methods that land on a ray from any reference point
@@ -209,7 +209,7 @@ class Placement:
     def _short_end(self, trials: list[Trial], values: np.ndarray, spacing: float) -> str | None:
         """An objective on which the front stops short, by more than the remaining gaps are wide.
 
-        Either its end has stepped back from a tip that was better, or a later model has overtaken
+        Either its end has stepped back from a tip that was better beyond noise, or a later model has overtaken
         that end, and the stretch between the two has dropped off the front.
         """
         front, known = values[:, : len(self.objectives)], {trial.trial: trial for trial in trials}
@@ -225,7 +225,8 @@ class Placement:
             overtaken = end.val[name] > outermost[own]
             beyond = self._losses(end.val if overtaken or not end.reached else _tip(end))
             side = np.where(np.arange(len(beyond)) == own, outermost - beyond, (beyond - outermost).clip(0))
-            if (overtaken or side[own] > 0) and gaps.worth(0 * front[:1], side[None] / spans(front)) > spacing:
+            better = overtaken or side[own] > end.noise.get(name, 0)
+            if better and gaps.worth(0 * front[:1], side[None] / spans(front)) > spacing:
                 return name
         return None
 

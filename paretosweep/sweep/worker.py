@@ -20,6 +20,7 @@ from paretosweep.training import weights
 from paretosweep.training.data import Batch
 from paretosweep.training.evaluation import bootstrap, standard_errors
 from paretosweep.training.loop import Trainer, method_options, seed_everything
+from paretosweep.training.settings import Settings
 
 BLEND_TOLERANCE = 0.75  # how far back towards the untrained model a blend may lie, and still be used
 WARMUP = 0.1  # at least, from trained weights: a new optimiser's first steps would throw them off
@@ -65,14 +66,7 @@ class Worker:
         torch.set_num_threads(max(int(job.resources.cpus), 1))  # the trial's share of the machine
         device = "cuda" if given.gpus and torch.cuda.is_available() else "cpu"
         problem = Workshop(given.source, given.token).problem(job)
-        settings = job.train.model_copy(update={"seed": trial.seed})
-        if trial.parents or given.findings.baseline:
-            settings = settings.model_copy(update={"warmup": max(settings.warmup, WARMUP)})
-        if trial.parents:  # a short run has to get far
-            settings = settings.model_copy(update={"schedule": "plateau"})
-        if settings.average is None:
-            settings = settings.model_copy(update={"average": trial.length < 1})
-        self.trainer = trainer = Trainer(problem, settings, device, trial.length)
+        self.trainer = trainer = Trainer(problem, self._settings(), device, trial.length)
         if given.token not in _verified and job.problem == given.job.problem:
             require_same_data(given.findings.data, fingerprint(trainer), "the check and a worker")
             _verified.add(given.token)
@@ -85,12 +79,23 @@ class Worker:
             trainer.load_state_dict(state["trainer"])
             vars(trial).update(json.loads(state["plan"]), resumed_from=trainer.step)
         else:
+            self._aim()
             if given.parents:
                 self._warm_start()
-            self._aim()
         gpus = os.environ.get("CUDA_VISIBLE_DEVICES", "") if given.gpus else ""
         trial.device = f"{socket.gethostname()} {device}" + (f" gpu {gpus}" if gpus else "")
         given.checkpoint, given.baseline, given.parents = None, None, []
+
+    def _settings(self) -> Settings:
+        trial, settings, improving = self.trial, self.job.train.model_copy(), bool(self.assignment.findings.baseline)
+        settings.seed = trial.seed
+        if trial.parents or improving:
+            settings.warmup = max(settings.warmup, WARMUP)
+        if trial.parents:  # a short run has to get far
+            settings.schedule = "plateau"
+        if settings.average is None:
+            settings.average = trial.length < 1 or (improving and self.job.adaptive)
+        return settings
 
     def _aim(self) -> None:
         method = self.trial.method
@@ -108,7 +113,9 @@ class Worker:
             weights.restore(trainer.model, weights.blend(states, trial.shares))
             self._recalibrate()
             untrained = max(np.abs(ray.gaps(self.assignment.findings.initial)))
-            if ray.chebyshev(trainer.evaluate("val", with_metrics=False)) <= min(values) + BLEND_TOLERANCE * untrained:
+            blended = trainer.evaluate("val", with_metrics=False)
+            if ray.chebyshev(blended) <= min(values) + BLEND_TOLERANCE * untrained:
+                trainer.consider(blended)  # in a flat stretch of the front, training may only lead away from the ray
                 trial.start = "blend"
                 return
         best = int(np.argmin(values))

@@ -24,12 +24,12 @@ class Average:
         """Take in the weights after `step`, counted from 1."""
         if step % self.every:
             return
-        if not self.mean:  # in half precision, most updates would be rounded away
+        if self.mean:
+            live, share = self.model.state_dict(), (POWER + 1) / (step // self.every + POWER)
+            torch._foreach_lerp_(list(self.mean.values()), [live[n].to(t.dtype) for n, t in self.mean.items()], share)
+        else:  # in half precision, most updates would be rounded away
             first = weights.snapshot(self.model).items()
             self.mean = {n: t.to(torch.promote_types(t.dtype, torch.float32)) for n, t in first if weights.blendable(t)}
-        live = self.model.state_dict()
-        share = (POWER + 1) / (step // self.every + POWER)
-        torch._foreach_lerp_(list(self.mean.values()), [live[name].to(t.dtype) for name, t in self.mean.items()], share)
 
     @contextlib.contextmanager
     def applied(self) -> Iterator[None]:

@@ -193,12 +193,15 @@ class Trainer:
         self.curve.append({"step": self.step, "val": values, "alpha": self.method.alpha})
         if self.average and "gaps" in self._best:
             values = self._nearer(values)
-        value = ray.chebyshev(values)
-        if value < math.inf and value <= self._best.get("value", math.inf):
-            gaps = list(ray.gaps(values))
-            self._best = {"value": value, "gaps": gaps, "step": self.step, "weights": weights.snapshot(self.model)}
-        elif self.settings.patience and self._best:
+        self.consider(values)
+        if self.settings.patience and self._best:
             self.done |= self.step - self._best["step"] >= self.settings.patience * self.eval_every
+
+    def consider(self, values: Mapping[str, float]) -> None:
+        """Keep the model, which has these values on validation, if it is the best so far."""
+        value, gaps = self.method.ray.chebyshev(values), self.method.ray.gaps(values)
+        if value < math.inf and value <= self._best.get("value", math.inf):
+            self._best = {"value": value, "gaps": gaps, "step": self.step, "weights": weights.snapshot(self.model)}
 
     def _nearer(self, values: dict[str, float]) -> dict[str, float]:
         """If the ray passes between the best checkpoint and the model, move the model there, where that is better."""

@@ -23,7 +23,7 @@ class Settings(Section):
     lr: float = Field(default=1e-3, gt=0)
     schedule: Literal["cosine", "linear", "plateau", "constant"] = "cosine"
     warmup: float = Field(default=0.0, ge=0, lt=1)
-    average: bool | None = None  # by default, in trials that a sweep has shortened
+    average: bool | None = None  # None leaves it to the sweep
     seed: int = Field(default=0, ge=0, lt=2**31)
     accumulate: int = Field(default=1, gt=0)
     clip: float | None = Field(default=None, gt=0)

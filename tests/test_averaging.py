@@ -1,0 +1,84 @@
+"""The running mean of the weights, and blends of checkpoints."""
+
+import math
+
+import numpy as np
+import pytest
+import torch
+from torch import nn
+
+import paretosweep as ps
+from paretosweep.errors import TrainingError
+from paretosweep.methods.ray import Ray
+from paretosweep.training import weights
+from paretosweep.training.averaging import Average, crossing
+from paretosweep.training.loop import Trainer
+from paretosweep.training.settings import Settings
+from tests import problems
+from tests.test_real_models import DEVICES, PREFERENCE
+
+NOISY = {"steps": 200, "batch_size": 8, "lr": 0.05, "schedule": "constant"}
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+def test_the_mean_has_its_closed_form_and_leaves_the_model_alone(dtype):
+    model = nn.BatchNorm1d(1, dtype=dtype)
+    model.register_buffer("mask", torch.tensor([0, -math.inf]))
+    average, values = Average(model, 100), np.random.default_rng(0).integers(128, 132, 100)
+    for step, value in enumerate(values, 1):
+        for tensor in (model.weight.data, model.running_mean, model.num_batches_tracked):
+            tensor.fill_(value)
+        average.update(step)
+    expected = np.average(values, weights=[math.comb(step + 3, 4) for step in range(1, 101)])
+    assert [average.mean[name].item() for name in ("weight", "running_mean")] == pytest.approx([expected] * 2)
+    with average.applied():
+        assert model.weight.item() == pytest.approx(torch.tensor(expected).to(dtype).item())
+        assert (model.mask.tolist(), model.num_batches_tracked) == ([0, -math.inf], values[-1])
+    assert model.weight.item() == values[-1]
+
+
+def test_a_blend_keeps_masks_and_counters():
+    first, second = ({"w": torch.tensor(w), "mask": torch.tensor(-math.inf), "n": torch.tensor(3)} for w in (0.0, 4.0))
+    blend = weights.blend([first, second], [0.75, 0.25])
+    assert {name: tensor.item() for name, tensor in blend.items()} == {"w": 1, "mask": -math.inf, "n": 3}
+
+
+@pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize("norm", [False, True])
+def test_averaging_takes_the_noise_out_of_a_high_rate(norm, device):
+    def value(average, seed):
+        result = ps.train(
+            problems.regression(norm=norm), PREFERENCE, average=average, seed=seed, device=device, **NOISY
+        )
+        return Ray.of(PREFERENCE).chebyshev(result.val)
+
+    plain, averaged = (sum(value(average, seed) for seed in range(3)) for average in (False, True))
+    assert averaged < 0.9 * plain
+
+
+def test_the_ray_is_met_between_two_checkpoints():
+    assert (crossing([0, 3], [1, 0]), crossing([1, 1], [0, 0]), crossing([1, 1], [math.nan, 0])) == (0.75, 1, 0)
+    trainer = Trainer(problems.bowls(), Settings(steps=1, lr=1e-9, average=True), "cpu")
+    trainer.aim(Ray.of({"a": 1, "b": 1}))
+    trainer.model.x.data = torch.tensor([1.0, 0.0]).double()
+    trainer.consider(trainer.evaluate("val"))
+    trainer.model.x.data.copy_(torch.tensor([0.0, 1.0]))
+    trainer.run()
+    assert trainer.finish().model.x.tolist() == pytest.approx([0.5, 0.5])
+
+
+def test_a_checkpoint_without_a_mean_goes_on():
+    """Format 1 has such checkpoints."""
+    first, second = (Trainer(problems.regression(), Settings(average=on, **NOISY), "cpu") for on in (False, True))
+    first.aim(Ray.of(PREFERENCE))
+    first.run(until=120)
+    state = weights.unpack(weights.pack(first.state_dict()))
+    del state["average"], state["progress"][-1]["gaps"]
+    second.load_state_dict(state)
+    second.run()
+    assert second.finish().best_step > 120
+
+
+def test_divergence_is_named():
+    with pytest.raises(TrainingError, match="finite"):
+        ps.train(problems.bowls(), PREFERENCE, average=True, optimizer="sgd", lr=1e300, steps=640)
