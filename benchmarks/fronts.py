@@ -2,10 +2,11 @@
 
     python -m benchmarks.fronts [PROBLEM ...]
 
-Each baseline gets its best of three learning rates, and trains until it levels off: the steps
+Each baseline gets its best learning rate of a grid, and trains until it levels off: the steps
 double for as long as that lowers the balanced ray's summed validation loss by more than 2%.
-Adaptive sweeps use the weighted sum's settings. All sweeps of a problem share one worst corner,
-just beyond all their fronts. Gaps are measured with each axis scaled to that same range.
+Adaptive sweeps use the weighted sum's settings. The averaged one trains even rays as an adaptive
+sweep trains from scratch. All sweeps of a problem share one worst corner, just beyond all their
+fronts. Gaps are measured with each axis scaled to that same range.
 """
 
 import sys
@@ -21,14 +22,15 @@ from benchmarks import common
 from paretosweep.front.indicators import spans, widest_gap
 
 PROBLEMS = {  # the problem, the steps to start from, and its learning rates
-    "fashion": (common.fashion(), 2400, (0.0025, 0.005, 0.01)),
-    "adult": (common.adult(), 250, (0.001, 0.003, 0.01)),
-    "fashion-3": (common.fashion(items=3, width=12), 2400, (0.0025, 0.005, 0.01)),
+    "fashion": (common.fashion(), 2400, (0.0025, 0.005, 0.01, 0.02)),
+    "adult": (common.adult(), 250, (0.001, 0.003, 0.01, 0.03)),
+    "fashion-3": (common.fashion(items=3, width=12), 2400, (0.0025, 0.005, 0.01, 0.02)),
 }
 SWEEPS = {
     "xwc-mgda, adaptive": ("xwc-mgda", "adaptive"),
     "weighted sum, even": ("weighted-sum", "even"),
     "smooth Chebyshev, even": ("smooth-chebyshev", "even"),
+    "weighted sum, even, averaged": ("weighted-sum", "even"),
     "weighted sum, adaptive": ("weighted-sum", "adaptive"),
 }
 
@@ -58,6 +60,8 @@ def measure(name, folder):
     for seed in range(3):
         for i, (label, (method, placement)) in enumerate(SWEEPS.items()):
             train = settings.get(method, settings["weighted-sum"]) | {"seed": seed}
+            if label.endswith("averaged"):
+                train |= {"average": True, "steps": round(0.6 * train["steps"])}
             job = {"problem": PROBLEMS[name][0], "method": method, "rays": 16, "placement": placement, "train": train}
             results[label].append(common.timed_sweep(job, folder, f"{name}-{i}-{seed}"))
     fronts = [front for runs in results.values() for front, _ in runs]

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from unittest import mock
 
 import ray
-from ray._private import node, ray_constants
+from ray._private import node, ray_constants, utils
 
 from paretosweep.errors import InputError, redact
 from paretosweep.sweep.cluster import environment
@@ -60,15 +60,13 @@ def _local() -> Iterator[None]:
             prefix="ps", dir="/tmp" if os.name == "posix" else None, ignore_cleanup_errors=True
         ) as folder,
         environment(RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0", RAY_USAGE_STATS_ENABLED="0"),
+        environment(RAY_enable_worker_prestart="0", RAY_prestart_worker_first_driver="0"),  # Tune cannot use those
+        mock.patch.object(utils, "get_dashboard_dependency_error", ImportError),  # the small agent of a plain install
         mock.patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False),  # the same switch, as read at import
         mock.patch.object(ray_constants, "RAY_ENABLE_UV_RUN_RUNTIME_ENV", False),  # would copy the current folder
     ):
         try:
-            unwanted = (
-                "start_api_server",
-                "start_monitor",
-                "start_log_monitor",
-            )  # the last two only cost time
+            unwanted = ("start_api_server", "start_monitor", "start_log_monitor")  # the last two only cost time
             with mock.patch.multiple(node.Node, **dict.fromkeys(unwanted, mock.DEFAULT)):
                 ray.init(address="local", include_dashboard=False, _temp_dir=folder, **QUIET)
             yield

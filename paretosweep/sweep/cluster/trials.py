@@ -8,16 +8,17 @@ import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
+from unittest import mock
 
 import ray
 from ray import tune
 
 from paretosweep.sweep.cluster import environment
 from paretosweep.sweep.messages import Assignment
-from paretosweep.sweep.session import Session
 
-if TYPE_CHECKING:
+if TYPE_CHECKING:  # workers import this module too
     from paretosweep.sweep.cluster.nodes import Cluster
+    from paretosweep.sweep.session import Session
     from paretosweep.sweep.worker import Worker
 
 TUNE_SETTINGS = {
@@ -75,7 +76,7 @@ class _Live:
 
 
 class Searcher(tune.search.Searcher):
-    def __init__(self, cluster: "Cluster", session: Session, live: dict[str, _Live]) -> None:
+    def __init__(self, cluster: "Cluster", session: "Session", live: dict[str, _Live]) -> None:
         super().__init__()
         self.cluster, self.session, self.live = cluster, session, live
         self.limit, self.counted = 0, -float("inf")
@@ -174,12 +175,13 @@ class Relay(tune.Callback):
                 ray.kill(live.actor)
 
 
-def fit(cluster: "Cluster", session: Session, check: Callable[[], None], tell: Callable[[Any], None]) -> None:
+def fit(cluster: "Cluster", session: "Session", check: Callable[[], None], tell: Callable[[Any], None]) -> None:
     searcher = Searcher(cluster, session, {})
     relay, logger = Relay(searcher, check, tell), logging.getLogger("ray")
     with contextlib.ExitStack() as stack:
         folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="paretosweep-tune-"))
         stack.enter_context(environment(**TUNE_SETTINGS))
+        stack.enter_context(mock.patch("ray.air._internal.usage.tag_callbacks"))  # which would import MLflow
         stack.callback(logger.setLevel, logger.level)
         logger.setLevel(logging.CRITICAL)
         tuner = tune.Tuner(
