@@ -23,7 +23,7 @@ from paretosweep.front.indicators import spans, widest_gap
 
 PROBLEMS = {  # the problem, the steps to start from, and its learning rates
     "fashion": (common.fashion(), 2400, (0.0025, 0.005, 0.01, 0.02)),
-    "adult": (common.adult(), 250, (0.001, 0.003, 0.01, 0.03)),
+    "adult": (common.adult(), 250, (0.001, 0.003, 0.01, 0.03, 0.1)),
     "fashion-3": (common.fashion(items=3, width=12), 2400, (0.0025, 0.005, 0.01, 0.02)),
 }
 SWEEPS = {

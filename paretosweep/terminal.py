@@ -139,7 +139,7 @@ def show_findings(findings: "Findings", as_json: bool) -> None:
         return show_json(vars(findings))
     rows = ", ".join(f"{split} {about['rows'] or '?'}" for split, about in findings.data.items())
     has_data = findings.data["train"]["rows"] != 1
-    print(f"The job is fine. {findings.parameters:,} parameters, {findings.steps:,} steps a trial", end="")
+    print(f"The job is fine. {findings.parameters:,} parameters, up to {findings.steps:,} steps a trial", end="")
     print(f"; rows: {rows}." if has_data else ".")
     kinds = [[n, "objective" if n in findings.objectives else "metric", v] for n, v in findings.initial.items()]
     show_table(["name", "kind", "untrained, on validation"], kinds)

@@ -68,12 +68,12 @@ def test_the_ray_is_met_between_two_checkpoints():
 
 
 def test_a_checkpoint_without_a_mean_goes_on():
-    """Format 1 has such checkpoints."""
+    """As 0.1.0 stored them."""
     first, second = (Trainer(problems.regression(), Settings(average=on, **NOISY), "cpu") for on in (False, True))
     first.aim(Ray.of(PREFERENCE))
     first.run(until=120)
     state = weights.unpack(weights.pack(first.state_dict()))
-    del state["average"], state["progress"][-1]["gaps"]
+    del state["average"], state["progress"][-1]["val"], state["progress"][-1]["since"]
     second.load_state_dict(state)
     second.run()
     assert second.finish().best_step > 120

@@ -170,3 +170,14 @@ def test_training_imports_no_ray_mlflow_or_optuna():
         "sys.exit(bool({'ray', 'mlflow', 'optuna'} & set(sys.modules)))"
     )
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+
+
+def test_a_tie_goes_to_the_other_losses_and_the_best_checkpoint_outlasts_a_turn():
+    trainer = Trainer(problems.bowls(), Settings(steps=3, lr=1e-9, eval_every=1), "cpu")
+    trainer.aim(Ray.of({"a": 1, "b": 1}, {"a": -100}))
+    for place in ([0.0, 1.0], [0.0, -1.0]):  # equally far from a, and the first is at b
+        trainer.model.x.data.copy_(torch.tensor(place))
+        trainer.consider(trainer.evaluate("val"))
+    trainer.aim(Ray.of({"a": 1, "b": 1}))
+    trainer.run()
+    assert trainer.finish().model.x.tolist() == [0, 1]

@@ -58,6 +58,10 @@ class Ray:
         gaps = self.gaps(losses)
         return max(gaps) if all(map(math.isfinite, gaps)) else math.inf
 
+    def rank(self, losses: Mapping[str, float]) -> tuple[float, float]:
+        """Lower is better. Where one loss is stuck at its least, the largest gaps tie and the others decide."""
+        return self.chebyshev(losses), sum(self.gaps(losses))
+
     def miss(self, losses: Mapping[str, float]) -> float:
         """The spread between the gaps: zero on the ray."""
         gaps = self.gaps(losses)

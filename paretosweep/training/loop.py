@@ -122,7 +122,7 @@ class Trainer:
         return math.ceil(self.steps / min(max(int(affordable), 4), 25))
 
     def aim(self, ray: Ray, method: str = "xwc-mgda", options: Mapping[str, Any] | None = None) -> None:
-        """Start along `ray`, or turn to it. Checkpoints that were best for an earlier ray are forgotten."""
+        """Start along `ray`, or turn to it. The best checkpoint so far still counts, and patience starts anew."""
         kind, options = method_class(method), dict(options or {})
         known = method_options(method)
         for key in options.keys() - known:
@@ -138,7 +138,7 @@ class Trainer:
         if self.step:
             built.take_over(self.method)
         self.method, self._aim = built, {"ray": asdict(ray), "method": method, "options": options}
-        self._best, self.done = {}, False
+        self._best, self.done = self._best and self._best | {"since": self.step}, False
 
     def losses(self, batch: Batch) -> Mapping[str, Tensor]:
         if self.settings.precision == "fp32":
@@ -191,22 +191,22 @@ class Trainer:
         if self.splits["val"].has_data:
             self.method.observe(values)
         self.curve.append({"step": self.step, "val": values, "alpha": self.method.alpha})
-        if self.average and "gaps" in self._best:
+        if self.average and self._best:
             values = self._nearer(values)
         self.consider(values)
         if self.settings.patience and self._best:
-            self.done |= self.step - self._best["step"] >= self.settings.patience * self.eval_every
+            self.done |= self.step - self._best["since"] >= self.settings.patience * self.eval_every
 
     def consider(self, values: Mapping[str, float]) -> None:
         """Keep the model, which has these values on validation, if it is the best so far."""
-        value, gaps = self.method.ray.chebyshev(values), self.method.ray.gaps(values)
-        if value < math.inf and value <= self._best.get("value", math.inf):
-            self._best = {"value": value, "gaps": gaps, "step": self.step, "weights": weights.snapshot(self.model)}
+        ray = self.method.ray
+        if ray.chebyshev(values) < math.inf and ray.rank(values) <= ray.rank(self._best.get("val", values)):
+            self._best = {"val": values, "step": self.step, "since": self.step, "weights": weights.snapshot(self.model)}
 
     def _nearer(self, values: dict[str, float]) -> dict[str, float]:
         """If the ray passes between the best checkpoint and the model, move the model there, where that is better."""
         ray = self.method.ray
-        if not 0 < (share := crossing(self._best["gaps"], ray.gaps(values))) < 1:
+        if not 0 < (share := crossing(ray.gaps(self._best["val"]), ray.gaps(values))) < 1:
             return values
         own = weights.snapshot(self.model)
         weights.restore(self.model, weights.blend([own, self._best["weights"]], [share, 1 - share]))
@@ -260,6 +260,9 @@ class Trainer:
         if self.average:
             self.average.mean = {name: mean.to(self.device) for name, mean in state.get("average", {}).items()}
         self._best = tree_map(lambda tensor: tensor.to(self.device), self._best)
+        if self._best and "val" not in self._best:  # as 0.1.0 stored it
+            step = self._best["since"] = self._best["step"]
+            self._best["val"] = next(entry["val"] for entry in self.curve if entry["step"] == step)
         for optimizer, saved in zip(self.optimizers, state["optimizers"], strict=True):
             optimizer.load_state_dict(saved)
         if self.scaler and state["scaler"]:
