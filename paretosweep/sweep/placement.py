@@ -30,12 +30,7 @@ class Placement:
     """
 
     def __init__(self, findings: Findings, axes: Axes, bounds: list[Bound], warm_start: float) -> None:
-        self.objectives, self.axes, self.bounds, self.warm_start = (
-            findings.objectives,
-            axes,
-            bounds,
-            warm_start,
-        )
+        self.objectives, self.axes, self.bounds, self.warm_start = findings.objectives, axes, bounds, warm_start
         self.scratch = min(SCRATCH * warm_start, 1.0) or 1.0  # the length of a trial from scratch
         self._losses = findings.losses
         self.initial, self.scales = self._losses(findings.initial), self._losses(findings.scales)
@@ -76,7 +71,9 @@ class Placement:
         return ray | {"placement": {"aim": {name: trial.reached[-1].get(name, np.nan) for name in self.names}}}
 
     def _inner(self, trials: list[Trial], left: int) -> dict[str, Any]:
-        plan = self._centre(trials) or self._gap(trials, left, extend=False)
+        if centre := self._centre(trials):
+            return centre
+        plan = self._gap(trials, left, extend=False)
         return {key: getattr(plan, key) for key in ("preference", "reference", "placement")} if plan else {}
 
     def _ray(self, preference: np.ndarray, reference: np.ndarray) -> dict[str, Any]:
@@ -126,17 +123,17 @@ class Placement:
         keep[keep & real] = non_dominated(values[keep & real][:, self._axis] * self.axes.signs)
         return values[keep], np.array(numbers, dtype=int)[keep]
 
-    def _centre(self, trials: list[Trial]) -> Trial | None:
+    def _centre(self, trials: list[Trial]) -> dict[str, Any]:
         """With three or more objectives, no gap between two ends holds the model that serves them all."""
         m = len(self.objectives)
         if m < 3 or any("centre" in trial.placement for trial in trials):
-            return None
+            return {}
         values = self._nodes(trials)[0]
         if len(values) < 2 or len(ends := values[np.unique(values[:, :m].argmin(axis=0))]) < 3:
-            return None
+            return {}
         target = ends.mean(axis=0)
         placement = {"centre": True, "aim": dict(zip(self.names, target.tolist(), strict=True))}
-        return Trial(placement=placement, **self._ray(1 / spans(ends[:, :m]), target[:m]))
+        return self._ray(1 / spans(ends[:, :m]), target[:m]) | {"placement": placement}
 
     def _gap(self, trials: list[Trial], left: int, extend: bool = True) -> Trial | None:
         values, numbers = self._nodes(trials)

@@ -184,8 +184,7 @@ class Trainer:
         return score(self.problem, self.gathered(split), with_metrics)
 
     def _validate(self) -> None:
-        ray, gathered = self.method.ray, self.gathered("val")
-        values = score(self.problem, gathered, with_metrics=False)
+        ray, values = self.method.ray, self.evaluate("val", with_metrics=False)
         ray.require(ray.preference.keys() & values.keys() if self.problem.summary else values)
         values = {name: values[name] for name in ray.preference}
         if self.splits["val"].has_data:
