@@ -67,18 +67,6 @@ def test_the_ray_is_met_between_two_checkpoints():
     assert trainer.finish().model.x.tolist() == pytest.approx([0.5, 0.5])
 
 
-def test_a_checkpoint_without_a_mean_goes_on():
-    """As 0.1.0 stored them."""
-    first, second = (Trainer(problems.regression(), Settings(average=on, **NOISY), "cpu") for on in (False, True))
-    first.aim(Ray.of(PREFERENCE))
-    first.run(until=120)
-    state = weights.unpack(weights.pack(first.state_dict()))
-    del state["average"], state["progress"][-1]["val"], state["progress"][-1]["since"]
-    second.load_state_dict(state)
-    second.run()
-    assert second.finish().best_step > 120
-
-
 def test_divergence_is_named():
     with pytest.raises(TrainingError, match="finite"):
         ps.train(problems.bowls(), PREFERENCE, average=True, optimizer="sgd", lr=1e300, steps=640)

@@ -139,3 +139,13 @@ def test_a_sweep_stored_in_format_1_opens_whole(tmp_path):
     with pytest.MonkeyPatch.context() as patch:
         patch.chdir(tmp_path)
         assert len(sweep(front.header.job | {"rays": 4}, "sweep").table) == 4
+
+
+def test_a_sweep_interrupted_in_format_1_goes_on_from_its_checkpoint(tmp_path, monkeypatch):
+    """Its last trial is a warm start, whose checkpoint holds no mean of the weights."""
+    stored = ps.load(shutil.copytree(PROBLEMS.with_name("stored") / "format-1-interrupted", tmp_path / "sweep"))
+    (tmp_path / "model.py").write_text(stored.header.files["model.py"])
+    monkeypatch.chdir(tmp_path)
+    front = sweep(stored.header.job, "sweep")
+    assert (len(stored.table), len(front.table), front.record(3).resumed_from) == (3, 4, 15)
+    assert front.record(3).ray.miss(front.record(3).val) < 1e-3
