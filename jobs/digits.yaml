@@ -3,4 +3,4 @@
 name: digits
 problem: {factory: digits, args: {width: 6}}
 rays: 12
-train: {epochs: 20, batch_size: 256, optimizer: adam, lr: 0.01}
+train: {epochs: 40, batch_size: 256, optimizer: adam, lr: 0.01}
