@@ -129,6 +129,12 @@ def test_placement_is_rebuilt_from_the_records(tmp_path):
     assert widest_gap(grown.axes.points(grown.table)) < 0.6 * widest_gap(whole.axes.points(whole.table))
 
 
+def test_growing_a_sweep_of_fully_trained_ends_fills_its_gaps(tmp_path):
+    sweep(job(rays=9, warm_start=0.34), tmp_path, workers=1)
+    grown = sweep(job(rays=17, warm_start=0.34), tmp_path)
+    assert widest_gap(grown.axes.points(grown.table)) < 0.3
+
+
 def test_tuning_finds_a_rate_prunes_and_is_rebuilt(tmp_path):
     space = {"train.lr": {"low": 1e-4, "high": 0.3, "log": True}, "problem.args.width": [2, 4]}
     values = job("regression", rays=4, train=NOISY | {"lr": 1e-4}, tune={"trials": 10, "space": space})
