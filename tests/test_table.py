@@ -10,7 +10,7 @@ import torch
 from sklearn import metrics
 
 import paretosweep as ps
-from paretosweep.problems.table.objectives import auc
+from paretosweep.problems.table.objectives import auc, rate_gap
 from paretosweep.problems.table.predictor import Predictor
 from paretosweep.problems.table.problem import problem
 from tests.conftest import ROOT
@@ -288,3 +288,13 @@ def test_auc_counts_ties_as_scikit_learn_does(levels):
     scores, truth = (torch.randint(high, (200,), generator=generator).float() for high in (levels, 2))
     assert auc(scores, truth) == pytest.approx(metrics.roc_auc_score(truth, scores))
     assert np.isnan([auc(scores, 0 * truth), auc(scores, 0 * truth + 1), auc(scores / 0, truth)]).all()
+
+
+def test_a_gap_pulls_the_groups_together_and_then_lets_go():
+    def gradient(*logits):
+        logits = torch.tensor(logits, requires_grad=True)
+        rate_gap(logits, torch.tensor([0, 0, 1, 1]), 2).backward()
+        return logits.grad.sign().tolist()
+
+    assert gradient(1.0, -1.0, -2.0, -3.0) == [1, 1, -1, -1]
+    assert gradient(-0.1, -1.0, -2.0, -3.0) == gradient(0.1, -1.0, 2.0, -3.0) == [0, 0, 0, 0]

@@ -18,16 +18,16 @@ def rate_gap(logits: Tensor, groups: Tensor, count: int) -> Tensor | None:
     """The highest group's rate of positive predictions less the lowest's. Group −1 does not count.
 
     Its value is the real gap after thresholding, and its gradient is that of the mean probabilities:
-    a gap in probabilities can be zero while the decisions are far apart.
+    a gap in probabilities can be zero while the decisions are far apart. Tied groups share the gradient, so a
+    gap of zero has none. It would go on pushing all probabilities to zero, at the cost of the other objectives.
     """
     members = (groups[:, None] == torch.arange(count, device=groups.device)).to(logits.dtype)
     members = members[:, members.any(0)]
     if members.shape[1] < 2:
         return None
     hard, soft = torch.stack([(logits > 0).to(logits.dtype), logits.sigmoid()]) @ members / members.sum(0)
-    order = (hard + 1e-4 * soft).argsort()  # where the decisions tie, the probabilities tell the groups apart
     rates = hard + (soft - soft.detach())
-    return rates[order[-1]] - rates[order[0]]
+    return rates.max() - rates.min()
 
 
 def auc(scores: Tensor, truth: Tensor) -> float:
