@@ -14,6 +14,7 @@ from typing import Any, Self
 
 from paretosweep.errors import InputError
 from paretosweep.sweep.job import Job
+from paretosweep.sweep.preloading import preload_torch
 from paretosweep.sweep.records import Findings
 from paretosweep.sweep.source import Source, scratch_folder
 
@@ -84,6 +85,7 @@ def _serve() -> None:
         os._exit(1)
 
     threading.Thread(target=end_with_driver, daemon=True).start()
+    preload_torch()
     with answer:
         pickle.dump(inspect_here(*request), answer)
     os._exit(0)

@@ -15,6 +15,7 @@ from ray import tune
 
 from paretosweep.sweep.cluster import environment
 from paretosweep.sweep.messages import Assignment
+from paretosweep.sweep.preloading import preload_torch
 
 if TYPE_CHECKING:  # workers import this module too
     from paretosweep.sweep.cluster.nodes import Cluster
@@ -57,6 +58,7 @@ class Actor(tune.Trainable):
         if self.iteration == 0:
             return {"message": [ray.get_runtime_context().current_actor]}
         if self.worker is None:
+            preload_torch()
             from paretosweep.sweep.worker import Worker
 
             self.worker = Worker(self.assignment)
