@@ -8,7 +8,7 @@ import torch
 
 from paretosweep.front.indicators import hypervolume, widest_gap
 from paretosweep.front.table import Axes
-from paretosweep.sweep import summary
+from paretosweep.sweep import summary, warm_start
 from paretosweep.sweep.placement import Placement
 from paretosweep.sweep.records import Findings, Trial
 from paretosweep.training import loop, weights
@@ -87,11 +87,42 @@ def test_a_longer_warm_start_gives_trials_from_scratch_all_their_steps(tmp_path)
 def test_a_blend_is_kept_if_training_makes_it_worse(tmp_path, monkeypatch):
     sweep(job(rays=3), tmp_path)
     monkeypatch.setattr(loop, "rate_factor", lambda *_: -0.1)  # uphill
+    monkeypatch.setattr(warm_start, "PROBES", 0)
     front = sweep(job(rays=4), tmp_path)
     last = front.records.trials()[-1]
     blend = sum(share * front.model(parent).x for parent, share in zip(last.parents, last.shares, strict=True))
     assert (last.start, last.best_step) == ("blend", 0)
     assert torch.allclose(front.model(last.trial).x, blend)
+
+
+def test_blends_alone_find_the_ray(tmp_path, monkeypatch):
+    def miss(probes):
+        sweep(job(rays=3), tmp_path / str(probes))
+        with monkeypatch.context() as patch:
+            patch.setattr(loop, "rate_factor", lambda *_: 0)
+            patch.setattr(warm_start, "PROBES", probes)
+            last = sweep(job(rays=4), tmp_path / str(probes)).records.trials()[-1]
+        return last.ray.miss(last.val)
+
+    assert miss(warm_start.PROBES) < 0.25 * miss(0)
+
+
+def test_narrow_gaps_get_smaller_steps(tmp_path, monkeypatch):
+    rates, step = set(), loop.take_step
+    front = sweep(job(rays=14), tmp_path)
+    monkeypatch.setattr(loop, "take_step", lambda o, *rest: (rates.add(o[0].param_groups[0]["lr"]), step(o, *rest)))
+    last = sweep(job(rays=15), tmp_path).records.trials()[-1]
+    assert front.records.trials()[3].rate == 1
+    assert last.rate < 0.3
+    assert any(rate == pytest.approx(last.rate * front.header.job["train"]["lr"]) for rate in rates)
+
+
+@pytest.mark.parametrize(("steps", "together"), [(300, 18), (4000, 100), (100_000, 1800)])
+def test_the_ends_part_early_in_a_long_job(steps, together):
+    ones = {"a": 1.0, "b": 1.0}
+    findings = Findings(list(ones), [], ones, ones, {}, steps, 1, [])
+    end = Placement(findings, Axes(dict.fromkeys(ones, "min")), [], 0.2).propose([], 9)
+    assert end.milestones[0] * end.length * steps == pytest.approx(together)
 
 
 def test_an_end_returns_if_going_outwards_gained_nothing():

@@ -7,7 +7,7 @@ from scipy.spatial import KDTree
 
 NEIGHBOURS = 6
 DISCOUNT = 0.6  # what is left of a gap's worth for each trial that aimed at it and did not fill it
-BOX = 0.45  # how much of a gap's worth is the hypervolume that it holds, and not its length
+BOX = 0.3  # how much of a gap's worth is the hypervolume that it holds, and not its length
 
 
 def open_edges(points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

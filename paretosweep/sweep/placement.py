@@ -12,12 +12,14 @@ from paretosweep.sweep.records import Findings, Trial, Values
 
 # Trials from scratch all begin along the same balanced ray, on the same batches. That common start
 # is what lets the weights of two of them be averaged. At these shares of their steps they turn:
-OUTWARDS, INWARDS = 0.1, 0.6  # an end, towards its tip and then a little back
+EARLIEST, LATEST, TOGETHER = 0.03, 0.1, 100  # an end, towards its tip: within these, as near as can be to this step
+INWARDS = 0.6  # and then a little back
 INNER_TURN = 0.65  # any other, into the widest gap between the tips
 END_SHARE, INNER_SHARE, GAP_SHARE = 0.08, 0.5, 0.3  # `min_share`: keeps every objective in training
 STEP_BACK = 0.1
 SCRATCH = 3  # a trial from scratch is this many times as long as the longest warm one, since those go on from it
-WIDE, SHORTEST = 0.4, 0.4  # a gap this wide gets all of `warm_start`, and none gets less than this share of it
+WIDE, SHORTEST = 0.5, 0.4  # a gap this wide gets all of `warm_start`, and none gets less than this share of it
+NARROW, SLOWEST = 0.35, 0.1  # below this gap the learning rate falls with its square, down to this share
 FAR = 1e4  # in gradient lengths: a reference so low that its objective is always the worst
 AIMING = ("xwc-mgda", "smooth-chebyshev")  # the methods that land on a ray from any reference point
 
@@ -32,6 +34,7 @@ class Placement:
     def __init__(self, findings: Findings, axes: Axes, bounds: list[Bound], warm_start: float) -> None:
         self.objectives, self.axes, self.bounds, self.warm_start = findings.objectives, axes, bounds, warm_start
         self.scratch = min(SCRATCH * warm_start, 1.0) or 1.0  # the length of a trial from scratch
+        self.outwards = min(max(TOGETHER / (self.scratch * findings.steps), EARLIEST), LATEST)
         self._losses = findings.losses
         self.initial, self.scales = self._losses(findings.initial), self._losses(findings.scales)
         self.names = list(dict.fromkeys([*self.objectives, *axes.names, *(bound.name for bound in bounds)]))
@@ -43,7 +46,7 @@ class Placement:
         tried = {trial.placement.get("end") for trial in trials}
         own = sum(trial.role != "tune" for trial in trials)
         if own + left >= m > 1 and (untried := [name for name in self.objectives if name not in tried]):
-            return self._balanced(role="end", placement={"end": untried[0]}, milestones=[OUTWARDS, INWARDS])
+            return self._balanced(role="end", placement={"end": untried[0]}, milestones=[self.outwards, INWARDS])
         if all(trial.role == "end" for trial in trials):  # the knee has features that no blend of the ends has
             located = all(trial.status != "running" or len(trial.reached) > 1 for trial in trials)
             if located and (ray := self._inner(trials, left)):
@@ -105,9 +108,10 @@ class Placement:
         return Trial(role="end", placement={"end": name}, **self._outwards(name), **self._warm([best.trial], [1.0]))
 
     def _warm(self, parents: list[int], shares: list[float], gap: float = 1.0) -> dict[str, Any]:
-        """A narrow gap takes fewer steps, which also keeps the new model from overtaking its neighbours."""
+        """A narrow gap takes fewer and smaller steps, which also keeps the new model from overtaking its neighbours."""
         length = self.warm_start * min(max(gap / WIDE, SHORTEST), 1.0)
-        return {"parents": parents, "shares": shares, "length": length} if length and parents else {}
+        rate = min(max((gap / NARROW) ** 2, SLOWEST), 1.0)
+        return {"parents": parents, "shares": shares, "length": length, "rate": rate} if length and parents else {}
 
     def _nodes(self, trials: list[Trial]) -> tuple[np.ndarray, np.ndarray]:
         """Values by `names`, of the front and of where running trials will land; and trial numbers, or −1."""

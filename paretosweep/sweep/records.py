@@ -32,6 +32,7 @@ class Trial:
     parents: list[int] = field(default_factory=list)
     shares: list[float] = field(default_factory=list)
     length: float = 1.0  # the share of the job's steps
+    rate: float = 1.0  # and of its learning rates, if the trial starts from a blend
     milestones: list[float] = field(default_factory=list)  # shares of the steps at which the planner is asked
     reached: list[Values] = field(default_factory=list)  # the validation values at those milestones
     placement: dict[str, Any] = field(default_factory=dict)  # what adaptive placement needs to remember

@@ -2,7 +2,6 @@
 
 import gc
 import hashlib
-import itertools
 import json
 import os
 import socket
@@ -15,14 +14,14 @@ import torch
 from paretosweep.sweep.continuation import require_same_data
 from paretosweep.sweep.inspection import fingerprint, options_for
 from paretosweep.sweep.messages import Assignment, Report
+from paretosweep.sweep.warm_start import warm_start
 from paretosweep.sweep.workshop import Workshop, describe
 from paretosweep.training import weights
 from paretosweep.training.data import Batch
 from paretosweep.training.evaluation import bootstrap, standard_errors
-from paretosweep.training.loop import Trainer, method_options, seed_everything
+from paretosweep.training.loop import Trainer, method_options
 from paretosweep.training.settings import Settings
 
-BLEND_TOLERANCE = 0.75  # how far back towards the untrained model a blend may lie, and still be used
 WARMUP = 0.1  # at least, from trained weights: a new optimiser's first steps would throw them off
 _verified: set[str] = set()  # the runs for which this process has compared its data with the check's
 _baseline_resamples: dict[str, dict[str, np.ndarray]] = {}
@@ -81,7 +80,9 @@ class Worker:
         else:
             self._aim()
             if given.parents:
-                self._warm_start()
+                warm_start(trainer, trial, given.parents, given.findings.initial)
+        if trial.start == "blend":  # from one parent, the way is longer than was planned for
+            trainer.rate = trial.rate
         gpus = os.environ.get("CUDA_VISIBLE_DEVICES", "") if given.gpus else ""
         trial.device = f"{socket.gethostname()} {device}" + (f" gpu {gpus}" if gpus else "")
         given.checkpoint, given.baseline, given.parents = None, None, []
@@ -101,35 +102,6 @@ class Worker:
         method = self.trial.method
         planned = {key: value for key, value in self.trial.options.items() if key in method_options(method)}
         self.trainer.aim(self.trial.ray, method, planned | options_for(self.job, method))
-
-    def _warm_start(self) -> None:
-        """Start from the blend of the parents, or from the better of them if the blend is bad."""
-        trainer, trial, ray = self.trainer, self.trial, self.trial.ray
-        states = [weights.from_bytes(data) for _, data in self.assignment.parents]
-        values = [ray.chebyshev(val) for val, _ in self.assignment.parents]
-        trainer.order_seed = trial.seed + 7919 * trial.trial  # not the batches that the parents began with
-        seed_everything(trainer.order_seed % 2**32)
-        if len(states) > 1:
-            weights.restore(trainer.model, weights.blend(states, trial.shares))
-            self._recalibrate()
-            untrained = max(np.abs(ray.gaps(self.assignment.findings.initial)))
-            blended = trainer.evaluate("val", with_metrics=False)
-            if ray.chebyshev(blended) <= min(values) + BLEND_TOLERANCE * untrained:
-                trainer.consider(blended)  # in a flat stretch of the front, training may only lead away from the ray
-                trial.start = "blend"
-                return
-        best = int(np.argmin(values))
-        weights.restore(trainer.model, states[best])
-        trial.start, trial.parents, trial.shares = "parent", [trial.parents[best]], [1.0]
-
-    @torch.no_grad()
-    def _recalibrate(self) -> None:
-        """A mean of BatchNorm statistics does not fit the mean of the weights, so measure them again."""
-        trainer = self.trainer
-        if any(getattr(module, "track_running_stats", False) for module in trainer.model.modules()):
-            batches = trainer.splits["train"].forever(trainer.settings.batch_size, trainer.order_seed, 0)
-            for batch in itertools.islice(batches, 20):
-                trainer.losses(batch)
 
     def _slice(self, changes: dict[str, Any]) -> Report:
         trainer, trial = self.trainer, self.trial

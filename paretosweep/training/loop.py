@@ -91,6 +91,7 @@ class Trainer:
         self.eval_every = settings.eval_every or self._eval_every()
         self.average = Average(self.model, self.steps) if settings.average else None
         self.order_seed = settings.seed
+        self.rate = 1.0  # the share of the learning rates that is used
         seed_everything(settings.seed)
         self.step, self.done = 0, False
         self.curve: list[dict[str, Any]] = []
@@ -156,7 +157,7 @@ class Trainer:
         groups = [group for optimizer in self.optimizers for group in optimizer.param_groups]
         parameters = [parameter for group in groups for parameter in group["params"]]
         while not self.done and self.step != until:
-            factor = rate_factor(settings, self.step, self.steps)
+            factor = self.rate * rate_factor(settings, self.step, self.steps)
             for group, rate in zip(groups, self._rates, strict=True):
                 group["lr"] = rate * factor
             for _ in range(settings.accumulate):
