@@ -20,6 +20,8 @@ import torch
 import paretosweep as ps
 from benchmarks import common
 from paretosweep.front.indicators import spans, widest_gap
+from paretosweep.sweep.job import Job
+from paretosweep.sweep.placement import SCRATCH
 
 PROBLEMS = {  # the problem, the steps to start from, and its learning rates
     "fashion": (common.fashion(), 2400, (0.0025, 0.005, 0.01, 0.02)),
@@ -61,7 +63,10 @@ def measure(name, folder):
         for i, (label, (method, placement)) in enumerate(SWEEPS.items()):
             train = settings.get(method, settings["weighted-sum"]) | {"seed": seed}
             if label.endswith("averaged"):
-                train |= {"average": True, "steps": round(0.6 * train["steps"])}
+                train |= {
+                    "average": True,
+                    "steps": round(SCRATCH * Job.model_fields["warm_start"].default * train["steps"]),
+                }
             job = {"problem": PROBLEMS[name][0], "method": method, "rays": 16, "placement": placement, "train": train}
             results[label].append(common.timed_sweep(job, folder, f"{name}-{i}-{seed}"))
     fronts = [front for runs in results.values() for front, _ in runs]
