@@ -1,5 +1,5 @@
 # One image for Ray's head and workers and for the MLflow server. Build it from the repository's root:
-#   docker build -f infra/Dockerfile -t paretosweep:0.2.0 .
+#   docker build -f infra/Dockerfile -t paretosweep:0.3.0 .
 # torch's wheel brings its own CUDA libraries, so a host needs only NVIDIA's driver and container toolkit.
 FROM python:3.11-slim-bookworm
 

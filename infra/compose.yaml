@@ -3,7 +3,7 @@
 name: paretosweep
 
 x-image: &image
-  image: paretosweep:0.2.0
+  image: paretosweep:0.3.0
   build: {context: .., dockerfile: infra/Dockerfile}
   init: true
 

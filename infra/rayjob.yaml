@@ -26,7 +26,7 @@ spec:
         spec:
           containers:
             - name: head
-              image: paretosweep:0.2.0
+              image: paretosweep:0.3.0
               envFrom: [{secretRef: {name: paretosweep}}]
               resources:
                 limits: {cpu: "2", memory: 8Gi}
@@ -43,7 +43,7 @@ spec:
             tolerations: [{key: nvidia.com/gpu, operator: Exists, effect: NoSchedule}]
             containers:
               - name: worker
-                image: paretosweep:0.2.0
+                image: paretosweep:0.3.0
                 resources:
                   limits: {cpu: "4", memory: 16Gi, nvidia.com/gpu: "1"}
 ---
