@@ -54,6 +54,11 @@ def test_bounds_spend_the_trials_in_their_region(tmp_path):
     assert (front.table["val_b"] <= 0.2).sum() >= 8
 
 
+def test_a_small_region_between_distant_parents_is_trained_like_a_wide_gap(tmp_path):
+    trials = sweep(job(rays=4, bounds=["b <= 0.3", "b >= 0.25"]), tmp_path, workers=1).records.trials()
+    assert (trials[3].start, trials[3].length, trials[3].rate) == ("blend", 0.2, 1)
+
+
 def test_gaps_are_judged_in_the_fronts_metrics(tmp_path):
     front = sweep(job(rays=10, front={"score": "max", "b": "min"}), tmp_path)
     assert front.directions == {"score": "max", "b": "min"}

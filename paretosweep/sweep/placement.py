@@ -185,13 +185,14 @@ class Placement:
             parents, shares = _nearest(
                 points[numbers >= 0], numbers[numbers >= 0], target[self._axis] / spans(values)[self._axis]
             )
+        whole = float(np.linalg.norm((b[k] - a[k])[self._axis] / spans(values)[self._axis]))  # parents ignore bounds
         ray = self._ray(_normal(target[:m], side[:m], values[:, :m]), target[:m])
         return Trial(
             role="gap",
             options={"min_share": GAP_SHARE},
             placement=placement,
             **ray,
-            **self._warm(parents, shares, float(np.linalg.norm(side[self._axis] / spans(values)[self._axis]))),
+            **self._warm(parents, shares, whole),
         )
 
     def _within_bounds(self, a: np.ndarray, b: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
