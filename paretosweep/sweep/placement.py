@@ -143,8 +143,8 @@ class Placement:
         values, numbers = self._nodes(trials)
         if len(values) < 2:
             return None
-        span = spans(values)[self._axis]
-        points = values[:, self._axis] / span
+        span = extent = spans(values)[self._axis]
+        points = values[:, self._axis] / extent
         edges, room = gaps.open_edges(points)
         if not len(edges):
             return None
@@ -182,10 +182,8 @@ class Placement:
         if (numbers[edges[k]] >= 0).all():
             parents, shares = numbers[edges[k]].tolist(), [1 - float(share), float(share)]
         else:
-            parents, shares = _nearest(
-                points[numbers >= 0], numbers[numbers >= 0], target[self._axis] / spans(values)[self._axis]
-            )
-        whole = float(np.linalg.norm((b[k] - a[k])[self._axis] / spans(values)[self._axis]))  # parents ignore bounds
+            parents, shares = _nearest(points[numbers >= 0], numbers[numbers >= 0], target[self._axis] / extent)
+        whole = float(np.linalg.norm((b[k] - a[k])[self._axis] / extent))  # parents ignore bounds
         ray = self._ray(_normal(target[:m], side[:m], values[:, :m]), target[:m])
         return Trial(
             role="gap",
