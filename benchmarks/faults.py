@@ -19,7 +19,7 @@ from mlflow import MlflowClient
 
 import paretosweep as ps
 from benchmarks import common
-from tests import problems, services
+from tests import factories, services
 
 KINDS = ["driver", "worker", "node", "mlflow", "worker"]
 TRAIN = {"steps": 80, "batch_size": 64, "lr": 0.02}
@@ -31,7 +31,7 @@ def fault_run(folder, faults, seed=0):
     rays = [{"preference": {"a": 1 + i, "b": faults}} for i in range(4 * faults + 4)]
     job = {
         "name": "faults",
-        "problem": {"factory": f"{problems.__file__}:regression", "args": {"pause": 0.012}},
+        "problem": {"factory": f"{factories.__file__}:regression", "args": {"pause": 0.012}},
         "rays": rays,
     }
     job |= {
@@ -114,7 +114,7 @@ def fault_run(folder, faults, seed=0):
     assert {run.info.status for run in runs} == {"FINISHED"}
     assert sorted(front.trials["preference_a"]) == [ray["preference"]["a"] for ray in rays]
     for trial in front.by_number.values():  # each model, and so the front, is exactly an undisturbed run's
-        assert trial.val == ps.train(problems.regression(), trial.preference, **TRAIN, device="cpu").val, trial.error
+        assert trial.val == ps.train(factories.regression(), trial.preference, **TRAIN, device="cpu").val, trial.error
     return {f"{kind} faults": count for kind, count in struck.items()} | {
         "trials": len(front.trials),
         "resumed from a checkpoint": int((front.trials["resumed_from"] > 0).sum()),
@@ -127,6 +127,6 @@ if __name__ == "__main__":
     parser.add_argument("--faults", type=int, default=30)
     parser.add_argument("--seed", type=int, default=0)
     options = parser.parse_args()
-    problems.torch.set_num_threads(1)
+    factories.torch.set_num_threads(1)
     with tempfile.TemporaryDirectory() as folder:
         common.show("Nothing was lost, repeated or changed", [fault_run(Path(folder), options.faults, options.seed)])

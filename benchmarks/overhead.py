@@ -62,7 +62,7 @@ def many(folder):
 
 
 def busy(folder):
-    problem = {"factory": f"{common.ROOT}/tests/problems.py:regression", "args": {"pause": 0.04}}
+    problem = {"factory": f"{common.ROOT}/tests/factories.py:regression", "args": {"pause": 0.04}}
     front, _ = common.timed_sweep(
         {"problem": problem, "rays": 8, "placement": "even", "train": {"steps": 100}}, folder, "busy"
     )

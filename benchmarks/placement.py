@@ -22,7 +22,7 @@ def vlmop2(folder):
     rows = []
     for scale, shift in ((1, 0), (1000, 500)):
         problem = {
-            "factory": f"{common.ROOT}/tests/problems.py:shifted_vlmop2",
+            "factory": f"{common.ROOT}/tests/factories.py:shifted_vlmop2",
             "args": {"scale": scale, "shift": shift},
         }
         job = {"problem": problem, "rays": 10, "seeds": 3, "train": {"steps": 300, "optimizer": "sgd", "lr": 0.5}}

@@ -8,7 +8,7 @@ import pytest
 import torch
 
 ROOT = Path(__file__).parents[1]
-PROBLEMS = Path(__file__).with_name("problems.py")
+PROBLEMS = Path(__file__).with_name("factories.py")
 os.environ |= {"MLFLOW_DISABLE_TELEMETRY": "true", "AWS_EC2_METADATA_DISABLED": "true"}
 os.environ |= {"RAY_worker_niceness": "0"}  # or tests that run side by side would starve Ray's workers
 for name in ("MLFLOW_TRACKING_URI", "RAY_ADDRESS"):  # tests must not reach a developer's own servers
@@ -17,7 +17,7 @@ torch.set_num_threads(1)
 
 
 def job(factory="bowls", args=None, **sections):
-    """A job for one of the problems in problems.py."""
+    """A job for one of the problems in factories.py."""
     train = {"steps": 60, "optimizer": "sgd", "lr": 0.3}
     return {
         "name": "test",

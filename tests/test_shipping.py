@@ -17,7 +17,7 @@ from safetensors.torch import load_file
 import paretosweep as ps
 from paretosweep.sweep import rays, summary
 from paretosweep.sweep.records import Findings
-from tests import problems
+from tests import factories
 from tests.conftest import ROOT, job
 from tests.simulation import sweep
 
@@ -32,7 +32,7 @@ def front(tmp_path_factory):
 
 def test_a_saved_model_reproduces_its_row(front, cli):
     row = json.loads(cli("pick", front.records.folder.root, "--save", "m.safetensors", "--json"))
-    problem = problems.regression(norm=True)
+    problem = factories.regression(norm=True)
     (model := problem.model()).load_state_dict(load_file("m.safetensors"))
     for loaded in (model.eval(), front.model(row["trial"])):
         assert problem.losses(loaded(problem.test[0]), problem.test[1])["b"].item() == pytest.approx(
@@ -49,7 +49,7 @@ def test_a_trial_stores_only_what_it_trained(front):
 def test_a_registered_model_loads_without_the_job(front, cli, tmp_path):
     row, problem = (
         json.loads(cli("pick", front.records.folder.root, "--register", "mine", "--json")),
-        problems.regression(),
+        factories.regression(),
     )
     assert row["registered"] == "models:/mine/1"
     torch.save(problem.val, tmp_path / "val.pt")
@@ -123,7 +123,7 @@ def test_compare(front, cli, tmp_path):
 
 def test_noise_is_the_standard_error_of_the_validation_loss(tmp_path):
     front = sweep(job("regression", rays=1, train=TRAIN), tmp_path)
-    x, y = problems.regression().val
+    x, y = factories.regression().val
     errors = (front.model(0)(x) - y).square()[:, 0].detach()
     assert front.trials["noise_a"][0] == pytest.approx(float(errors.std()) / len(x) ** 0.5, rel=0.4)
 
@@ -144,7 +144,7 @@ def test_the_fan_widens_to_all_that_dominates_the_baseline():
 
 def test_improve_beats_an_undertrained_baseline_and_documents_its_columns(tmp_path):
     baseline = ps.train(
-        problems.regression(), {"a": 3, "b": 1}, method="weighted-sum", **TRAIN | {"steps": 8}, device="cpu"
+        factories.regression(), {"a": 3, "b": 1}, method="weighted-sum", **TRAIN | {"steps": 8}, device="cpu"
     )
     torch.save(
         {"epoch": 1, "state_dict": {f"module.{k}": v for k, v in baseline.model.state_dict().items()}},
@@ -158,7 +158,7 @@ def test_improve_beats_an_undertrained_baseline_and_documents_its_columns(tmp_pa
     assert row["low_test_a"] < row["change_test_a"] == pytest.approx(row["test_a"] - baseline.test["a"])
     assert row["change_test_a"] < row["high_test_a"] < 0
 
-    problem = problems.regression()  # the interval agrees with the paired normal one
+    problem = factories.regression()  # the interval agrees with the paired normal one
     (x, y), model = problem.test, front.model(row["trial"])
     paired = ((model(x) - y).square() - (baseline.model(x) - y).square())[:, 0].detach()
     assert row["high_test_a"] - row["low_test_a"] == pytest.approx(
@@ -177,17 +177,17 @@ def test_improve_says_when_nothing_is_better(front, tmp_path):
     assert not on_front.trials["beats_baseline"].any()
     assert "None is better than the baseline" in " ".join(summary.sentences(on_front))
     plain = job("regression", rays=3, train=TRAIN | {"steps": 1, "lr": 1e-5})
-    problem = problems.regression()
+    problem = factories.regression()
     problem.train = problem.val
     near = ps.train(problem, {"a": 1, "b": 1}, **TRAIN, device="cpu").model.state_dict()
     assert not sweep(plain, tmp_path / "noise", baseline=near).trials["beyond_noise"].any()
 
 
 def test_weights_that_do_not_fit_are_named(tmp_path):
-    state = problems.regression(width=2).model().state_dict()
+    state = factories.regression(width=2).model().state_dict()
     state["extra"] = state.pop("5.bias")
     with pytest.raises(ps.InputError, match=r"(?s)Missing: 5.bias.*Not in the model: extra.*0.weight is \(8, 6\)"):
         sweep(job("regression"), tmp_path / "out", baseline=state)
-    torch.save(problems.regression().model(), tmp_path / "whole.pt")
+    torch.save(factories.regression().model(), tmp_path / "whole.pt")
     with pytest.raises(ps.InputError, match="pickled objects are never loaded"):
         ps.improve(job("regression"), tmp_path / "whole.pt")

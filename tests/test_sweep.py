@@ -15,7 +15,7 @@ from mlflow import MlflowClient
 
 import paretosweep as ps
 from paretosweep.sweep.tracking.store import key
-from tests import problems, services
+from tests import factories, services
 from tests.conftest import ROOT, command, job, process, write_job
 from tests.oracles import vlmop2_target
 
@@ -102,7 +102,7 @@ def test_a_local_run_listens_on_loopback_only_stops_on_a_signal_and_goes_on(tmp_
     assert [after.by_number[n].uid for n in before.by_number] == [trial.uid for trial in before.by_number.values()]
     assert after.trials["resumed_from"].max() > 0
     assert set(after.trials["val_threads"]) == {1}
-    alone = ps.train(problems.regression(), after.by_number[7].preference, **train, device="cpu").val
+    alone = ps.train(factories.regression(), after.by_number[7].preference, **train, device="cpu").val
     assert after.by_number[7].val == pytest.approx(alone)  # the actor's earlier trials left nothing behind
     _, (parent,), children = runs(f"sqlite:///{tmp_path}/mlflow.db")
     assert (parent.info.status, len(children)) == ("FINISHED", 8)

@@ -25,6 +25,10 @@ class Problem:
             before it is gathered. `metrics` then gets the gathered summaries, and returns the
             objectives as well.
         parameters: `model -> parameters`, or groups of them, for the optimiser.
+        groups: `target -> tensor` with one id for each row. Rows that share an id, such as those of a
+            query, are resampled together for standard errors and intervals.
+        data_version: Any text that changes when the raw data does, such as a digest. A sweep does not
+            resume under another one. Give it where preparing the data, as by scaling, would hide a change.
         notes: Lines that `paretosweep check` shows. Those that begin with "Warning" are also shown with the results.
         predictor: `{"factory": "module:function", "args": {...}}` in JSON's types. It is stored with
             the weights, and rebuilds the model and its preparation of raw rows without the data.
@@ -38,6 +42,8 @@ class Problem:
     metrics: Callable[[Any, Any], Mapping[str, float]] | None = None
     summary: Callable[[Any, Any], tuple[Any, Any]] | None = None
     parameters: Callable[[nn.Module], Any] | None = None
+    groups: Callable[[Any], Tensor] | None = None
+    data_version: str | None = None
     notes: list[str] = field(default_factory=list)
     predictor: dict[str, Any] | None = None
 

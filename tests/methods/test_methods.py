@@ -7,9 +7,9 @@ import torch
 import paretosweep as ps
 from paretosweep.methods import METHODS, method_class
 from paretosweep.problems import vlmop2
-from tests import problems
+from tests import factories
 from tests.oracles import noisy_vlmop2, vlmop2_front, vlmop2_target
-from tests.test_subproblem import KINDS, cone_optimum, gradients
+from tests.methods.test_subproblem import KINDS, cone_optimum, gradients
 
 EXACT = {"steps": 300, "optimizer": "sgd", "lr": 0.5}
 
@@ -87,24 +87,24 @@ def test_smooth_chebyshev_ends_at_the_minimum_of_its_own_scalar():
 
 def test_three_objectives_hit_a_known_point():
     target = torch.tensor([0.5, 0.3, 0.2])
-    values = {name: loss.item() for name, loss in problems.bowls("abc").losses(target, None).items()}
-    val = ps.train(problems.bowls("abc"), {name: 1 / value for name, value in values.items()}, **EXACT).val
+    values = {name: loss.item() for name, loss in factories.bowls("abc").losses(target, None).items()}
+    val = ps.train(factories.bowls("abc"), {name: 1 / value for name, value in values.items()}, **EXACT).val
     assert [val[name] for name in "abc"] == pytest.approx(list(values.values()), abs=1e-5)
 
 
 @pytest.mark.parametrize(("scale", "shift"), [(1e6, 0), (1e-6, 0), (1, -5), (1e6, -3e6)])
 def test_scales_and_signs_of_the_losses_do_not_matter(scale, shift):
-    val = ps.train(problems.shifted_vlmop2(scale, shift), {"f1": 0.3, "f2": 0.7 / scale}, {"f2": shift}, **EXACT).val
+    val = ps.train(factories.shifted_vlmop2(scale, shift), {"f1": 0.3, "f2": 0.7 / scale}, {"f2": shift}, **EXACT).val
     assert [val["f1"], (val["f2"] - shift) / scale] == pytest.approx(vlmop2_target(0.3), abs=1e-4)
 
 
 def test_a_zero_preference_means_do_not_care():
-    val = ps.train(problems.bowls("abc"), {"a": 1, "b": 1, "c": 0}, **EXACT).val
+    val = ps.train(factories.bowls("abc"), {"a": 1, "b": 1, "c": 0}, **EXACT).val
     assert [val["a"], val["b"], val["c"]] == pytest.approx([0.5, 0.5, 1.5], abs=1e-5)
 
 
 def test_the_floor_rules_out_a_weakly_optimal_point():
-    problem = problems.bowls()
+    problem = factories.bowls()
     problem.losses = lambda x, _: {"a": 1 + x[0] ** 2, "b": (x[1] - 0.7) ** 2}
     b = {
         floor: ps.train(problem, {"a": 1, "b": 1}, options={"floor": floor}, **EXACT).curve[-1]["val"]["b"]

@@ -12,19 +12,19 @@ from paretosweep.training import evaluation, weights
 from paretosweep.training.loop import Trainer
 from paretosweep.training.optimizers import OPTIMIZERS, rate_factor
 from paretosweep.training.settings import Settings
-from tests import problems
-from tests.test_real_models import PREFERENCE, Custom, embedded, losses, mlp, rows
+from tests import factories
+from tests.training.test_real_models import PREFERENCE, Custom, embedded, losses, mlp, rows
 
 QUICK = {"steps": 60, "batch_size": 32, "lr": 0.03, "device": "cpu"}
 
 
 def test_a_seed_fixes_the_result():
-    first, again, other = (ps.train(problems.regression(), PREFERENCE, seed=seed, **QUICK).val for seed in (1, 1, 2))
+    first, again, other = (ps.train(factories.regression(), PREFERENCE, seed=seed, **QUICK).val for seed in (1, 1, 2))
     assert first == again != other
 
 
 def test_values_are_of_whole_splits_and_of_the_returned_model():
-    problem = problems.regression(rows=500)
+    problem = factories.regression(rows=500)
     problem.losses = lambda output, target: dict(
         zip("ab", (output - target).mean(0).abs(), strict=True)
     )  # biased on batches
@@ -36,7 +36,7 @@ def test_values_are_of_whole_splits_and_of_the_returned_model():
 
 
 def test_the_best_checkpoint_is_chosen_on_validation_alone():
-    problem = problems.regression()
+    problem = factories.regression()
     result = ps.train(problem, PREFERENCE, **QUICK | {"lr": 0.3, "schedule": "constant", "eval_every": 1})
     best = min(result.curve, key=lambda entry: Ray.of(PREFERENCE).chebyshev(entry["val"]))
     assert result.best_step == best["step"] < result.steps
@@ -48,7 +48,7 @@ def test_the_best_checkpoint_is_chosen_on_validation_alone():
 
 
 def test_patience_stops_a_ray_early():
-    result = ps.train(problems.regression(), PREFERENCE, **QUICK | {"steps": 5000, "eval_every": 10, "patience": 3})
+    result = ps.train(factories.regression(), PREFERENCE, **QUICK | {"steps": 5000, "eval_every": 10, "patience": 3})
     assert result.steps == result.best_step + 30 < 5000
 
 
@@ -128,7 +128,7 @@ def test_a_model_that_works_in_place_cannot_change_the_data():
 @pytest.mark.parametrize("method", ["xwc-mgda", "pmtl"])
 @pytest.mark.parametrize("average", [False, True])
 def test_a_checkpoint_goes_on_exactly(source, method, average):
-    problem = problems.regression(norm=True)
+    problem = factories.regression(norm=True)
     if source == "loader":
         problem.train = DataLoader(TensorDataset(*problem.train), 32, shuffle=True)
     if source == "sparse":
@@ -160,7 +160,7 @@ def test_a_checkpoint_goes_on_exactly(source, method, average):
 )
 def test_bad_settings_are_named(call, message):
     with pytest.raises(ps.InputError, match=message):
-        ps.train(problems.bowls(), PREFERENCE, steps=5, **call)
+        ps.train(factories.bowls(), PREFERENCE, steps=5, **call)
 
 
 def test_training_imports_no_ray_mlflow_or_optuna():
@@ -173,7 +173,7 @@ def test_training_imports_no_ray_mlflow_or_optuna():
 
 
 def test_a_tie_goes_to_the_other_losses_and_the_best_checkpoint_outlasts_a_turn():
-    trainer = Trainer(problems.bowls(), Settings(steps=3, lr=1e-9, eval_every=1), "cpu")
+    trainer = Trainer(factories.bowls(), Settings(steps=3, lr=1e-9, eval_every=1), "cpu")
     trainer.aim(Ray.of({"a": 1, "b": 1}, {"a": -100}))
     for place in ([0.0, 1.0], [0.0, -1.0]):  # equally far from a, and the first is at b
         trainer.model.x.data.copy_(torch.tensor(place))

@@ -14,8 +14,8 @@ from paretosweep.training import weights
 from paretosweep.training.averaging import Average, crossing
 from paretosweep.training.loop import Trainer
 from paretosweep.training.settings import Settings
-from tests import problems
-from tests.test_real_models import DEVICES, PREFERENCE
+from tests import factories
+from tests.training.test_real_models import DEVICES, PREFERENCE
 
 NOISY = {"steps": 200, "batch_size": 8, "lr": 0.05, "schedule": "constant"}
 
@@ -48,7 +48,7 @@ def test_a_blend_keeps_masks_and_counters():
 def test_averaging_takes_the_noise_out_of_a_high_rate(norm, device):
     def value(average, seed):
         result = ps.train(
-            problems.regression(norm=norm), PREFERENCE, average=average, seed=seed, device=device, **NOISY
+            factories.regression(norm=norm), PREFERENCE, average=average, seed=seed, device=device, **NOISY
         )
         return Ray.of(PREFERENCE).chebyshev(result.val)
 
@@ -58,7 +58,7 @@ def test_averaging_takes_the_noise_out_of_a_high_rate(norm, device):
 
 def test_the_ray_is_met_between_two_checkpoints():
     assert (crossing([0, 3], [1, 0]), crossing([1, 1], [0, 0]), crossing([1, 1], [math.nan, 0])) == (0.75, 1, 0)
-    trainer = Trainer(problems.bowls(), Settings(steps=1, lr=1e-9, average=True), "cpu")
+    trainer = Trainer(factories.bowls(), Settings(steps=1, lr=1e-9, average=True), "cpu")
     trainer.aim(Ray.of({"a": 1, "b": 1}))
     trainer.model.x.data = torch.tensor([1.0, 0.0]).double()
     trainer.consider(trainer.evaluate("val"))
@@ -69,4 +69,4 @@ def test_the_ray_is_met_between_two_checkpoints():
 
 def test_divergence_is_named():
     with pytest.raises(TrainingError, match="finite"):
-        ps.train(problems.bowls(), PREFERENCE, average=True, optimizer="sgd", lr=1e300, steps=640)
+        ps.train(factories.bowls(), PREFERENCE, average=True, optimizer="sgd", lr=1e300, steps=640)
