@@ -4,33 +4,32 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from paretosweep.api.front import Front as Front
+    from paretosweep.api.front import compare as compare
+    from paretosweep.api.front import load as load
+    from paretosweep.api.sweeps import check as check
+    from paretosweep.api.sweeps import improve as improve
+    from paretosweep.api.sweeps import run as run
     from paretosweep.errors import InputError as InputError
     from paretosweep.errors import SweepError as SweepError
     from paretosweep.errors import TrainingError as TrainingError
     from paretosweep.methods.xwc_mgda import XWCMGDA as XWCMGDA
-    from paretosweep.sweep.api import check as check
-    from paretosweep.sweep.api import improve as improve
-    from paretosweep.sweep.api import run as run
-    from paretosweep.sweep.comparison import compare as compare
-    from paretosweep.sweep.results import Front as Front
-    from paretosweep.sweep.results import load as load
     from paretosweep.training.loop import train as train
     from paretosweep.training.problem import Problem as Problem
 
-_HOMES = {
+_NAMES_BY_MODULE = {
+    "api.front": ["Front", "compare", "load"],
+    "api.sweeps": ["check", "improve", "run"],
     "errors": ["InputError", "SweepError", "TrainingError"],
     "methods.xwc_mgda": ["XWCMGDA"],
-    "sweep.api": ["check", "improve", "run"],
-    "sweep.comparison": ["compare"],
-    "sweep.results": ["Front", "load"],
     "training.loop": ["train"],
     "training.problem": ["Problem"],
 }
-__all__ = [name for names in _HOMES.values() for name in names]
+__all__ = [name for names in _NAMES_BY_MODULE.values() for name in names]
 
 
 def __getattr__(name: str) -> Any:
-    for module, names in _HOMES.items():
+    for module, names in _NAMES_BY_MODULE.items():
         if name in names:
             return getattr(import_module(f"paretosweep.{module}"), name)
     raise AttributeError(f"module 'paretosweep' has no attribute {name!r}")

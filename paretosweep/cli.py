@@ -27,13 +27,22 @@ All = Annotated[bool, Option("--all", help="Every trial, not only the front.")]
 Where = Annotated[list[str] | None, Option(metavar="BOUND", help='A bound on validation, as in "gap<=0.05".')]
 Best = Annotated[str | None, Option(metavar="NAME", help="Be best at this; add :max or :min if that is unclear.")]
 Preference = Annotated[list[str] | None, Option(metavar="NAME=W,...", help="Weights for the front's axes.")]
+Reading = Annotated[list[str] | None, Option("--read", metavar="KEY=VALUE", help="An option for reading TABLE.")]
 Number = Annotated[int | None, Option(metavar="N", help="Take this very trial.")]
 
 
 def _changes(texts: list[str] | None) -> dict[str, Any]:
-    from paretosweep.sweep.yaml_text import parse_assignments
+    from paretosweep.job.yaml_text import parse_assignments
 
     return parse_assignments(texts or ())
+
+
+def _runs_on_ray(job: str, changes: list[str] | None) -> bool:
+    """An inline sweep gets no progress bar, which would draw over a debugger's prompt."""
+    from paretosweep.job.reading import read_job
+
+    checked, _ = read_job(job, _changes(changes))
+    return checked.executor == "ray"
 
 
 def _numbers(option: str, texts: list[str] | None) -> dict[str, float] | None:
@@ -61,12 +70,12 @@ def run(
     retry: Retry = False,
     as_json: Json = False,
 ) -> None:
-    """Run a sweep. The same command again goes on with it."""
+    """Run a sweep. The same command resumes it."""
     from paretosweep import terminal
-    from paretosweep.sweep import api
+    from paretosweep.api import sweeps
 
-    with terminal.live_progress() as listener:
-        front = api.run(job, out, address=address, set=_changes(changes), retry_failed=retry, listener=listener)
+    with terminal.live_progress(with_bar=_runs_on_ray(job, changes)) as listener:
+        front = sweeps.run(job, out, address=address, set=_changes(changes), retry_failed=retry, listener=listener)
     terminal.show_front(front, as_json=as_json)
 
 
@@ -74,9 +83,9 @@ def run(
 def check(job: JobFile, address: Address = None, changes: Changes = None, as_json: Json = False) -> None:
     """Check a job with one training step and one evaluation."""
     from paretosweep import terminal
-    from paretosweep.sweep import api
+    from paretosweep.api import sweeps
 
-    terminal.show_findings(api.check(job, set=_changes(changes), address=address), as_json)
+    terminal.show_problem(sweeps.check(job, set=_changes(changes), address=address), as_json)
 
 
 @app.command()
@@ -88,9 +97,9 @@ def submit(
     detach: Annotated[bool, Option("--detach", help="Return at once, and do not follow the sweep.")] = False,
 ) -> None:
     """Send a sweep to a cluster through the Ray Jobs API."""
-    from paretosweep.sweep.api import default_out
-    from paretosweep.sweep.cluster.submission import Submission
-    from paretosweep.sweep.job import read_job
+    from paretosweep.api.sweeps import default_out
+    from paretosweep.executors.ray.submission import Submission
+    from paretosweep.job.reading import read_job
 
     checked, base = read_job(job, _changes(changes))
     submission = Submission(checked, base, address, out or default_out(checked.name))
@@ -113,10 +122,10 @@ def improve(
 ) -> None:
     """Fine-tune a model so that every objective gets better."""
     from paretosweep import terminal
-    from paretosweep.sweep import api
+    from paretosweep.api import sweeps
 
-    with terminal.live_progress() as listener:
-        front = api.improve(
+    with terminal.live_progress(with_bar=_runs_on_ray(job, changes)) as listener:
+        front = sweeps.improve(
             job, weights, out, address=address, set=_changes(changes), retry_failed=retry, listener=listener
         )
     terminal.show_front(front, as_json=as_json)
@@ -125,7 +134,8 @@ def improve(
 @app.command()
 def show(sweep: Sweep, everything: All = False, as_json: Json = False) -> None:
     """Show a running, stopped or finished sweep."""
-    from paretosweep import load, terminal
+    from paretosweep import terminal
+    from paretosweep.api.front import load
 
     terminal.show_front(load(sweep), everything, as_json)
 
@@ -142,9 +152,11 @@ def pick(
     as_json: Json = False,
 ) -> None:
     """Choose a model on validation: the knee, unless told otherwise."""
-    from paretosweep import load, terminal
+    from paretosweep import terminal
+    from paretosweep.api.front import load
 
-    front, notes = load(sweep), {}
+    front = load(sweep)
+    notes = {}
     row = _chosen(front, trial, where, best, preference)
     if save:
         front.save(row["trial"], save)
@@ -157,28 +169,27 @@ def pick(
 @app.command()
 def predict(
     sweep: Sweep,
-    table: Annotated[str, Argument(metavar="TABLE", help="Raw rows: CSV, TSV or Parquet.")],
+    table: Annotated[str, Argument(metavar="TABLE", help="Raw rows: CSV, TSV, Excel or Parquet.")],
     out: Annotated[str, Option(metavar="FILE", help="Where the predictions go: .csv, .parquet or .json.")],
     where: Where = None,
     best: Best = None,
     preference: Preference = None,
     trial: Number = None,
-    changes: Annotated[
-        list[str] | None, Option("--read", metavar="KEY=VALUE", help="An option for reading TABLE.")
-    ] = None,
+    keep: Annotated[list[str] | None, Option(metavar="COLUMN", help="Copy this column, such as an id.")] = None,
+    reading: Reading = None,
 ) -> None:
     """Score new rows with a model of the table problem, chosen as by pick."""
     from pathlib import Path
 
-    from paretosweep import load
+    from paretosweep.api.front import load
     from paretosweep.front.export import encode
-    from paretosweep.sweep.storage import write_output
+    from paretosweep.store.folder import write_output
 
     if Path(out).resolve() == Path(table).resolve():
         raise InputError(f"--out: {out} is the table itself, which would be lost. Name another file.")
     front = load(sweep)
     number = int(_chosen(front, trial, where, best, preference)["trial"])
-    predictions = front.predict(table, number, **_changes(changes))
+    predictions = front.predict(table, number, keep=keep or (), **_changes(reading))
     write_output(out, encode(predictions, out, {"name": front.name, "trial": number}))
     print(f"Trial {number} scored {len(predictions):,} rows into {out}: {', '.join(predictions)}.")
 
@@ -190,7 +201,7 @@ def export(
     everything: All = False,
 ) -> None:
     """Write the front, or all trials, to a file."""
-    from paretosweep import load
+    from paretosweep.api.front import load
 
     front = load(sweep)
     front.export(file, all=everything)
@@ -203,28 +214,24 @@ def compare(
     out: Annotated[
         str, Option(metavar="FILE", help="Where the page with the overlaid fronts goes.")
     ] = "comparison.html",
-    worst: Annotated[list[str] | None, Option(metavar="NAME=V,...", help="The corner to score against.")] = None,
+    worst: Annotated[list[str] | None, Option(metavar="NAME=V,...", help="The hypervolume reference point.")] = None,
     as_json: Json = False,
 ) -> None:
-    """Overlay sweeps or methods, and score them against one corner."""
+    """Overlay sweeps or methods, and score them against one reference point."""
     from paretosweep import terminal
-    from paretosweep.front.export import to_records
-    from paretosweep.sweep import comparison
+    from paretosweep.api import front
 
-    result = comparison.compare(*sweeps, worst=_numbers("--worst", worst))
-    result.report(out)
-    if as_json:
-        return terminal.show_json({"worst": result.worst, "sweeps": to_records(result.table), "page": out})
-    terminal.show_table([column.replace("_", " ") for column in result.table], result.table.to_numpy().tolist())
-    print(*result.sentences, f"The overlaid fronts are in {out}.", sep="\n")
+    comparison = front.compare(*sweeps, worst=_numbers("--worst", worst))
+    comparison.report(out)
+    terminal.show_comparison(comparison, out, as_json)
 
 
 @app.command()
 def sync(sweep: Sweep) -> None:
     """Complete a sweep's MLflow runs and exports from its records."""
-    from paretosweep.sweep import api
+    from paretosweep.api import sweeps
 
-    print(f"{len(api.sync(sweep).trials)} trials are in MLflow and in the exports.")
+    print(f"{len(sweeps.sync(sweep).trials)} trials are in MLflow and in the exports.")
 
 
 @app.command()
@@ -233,9 +240,10 @@ def ui(
     port: Annotated[int, Option(help="The port on 127.0.0.1.")] = 5000,
 ) -> None:
     """Open the MLflow UI, on loopback."""
-    from paretosweep.sweep.tracking.ui import serve
+    from paretosweep.api.front import load
+    from paretosweep.tracking.ui import serve
 
-    serve(sweep, port, lambda url: print(f"MLflow is at {url}", flush=True))
+    serve(load(sweep) if sweep else None, port, lambda url: print(f"MLflow is at {url}", flush=True))
 
 
 def main() -> None:
@@ -250,7 +258,7 @@ def main() -> None:
             print(f"error: {redact(str(error))}", file=sys.stderr)
             sys.exit(2 if isinstance(error, InputError) else 1)
         except KeyboardInterrupt as interrupt:
-            print("Stopped. What had finished is stored; the same command again goes on.", file=sys.stderr)
+            print("Stopped. What had finished is stored; the same command resumes.", file=sys.stderr)
             sys.exit(128 + getattr(interrupt, "number", 2))
 
     command.invoke = guarded  # type: ignore[method-assign,assignment]

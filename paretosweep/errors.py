@@ -1,8 +1,10 @@
-"""Errors that are meant for people: each names a cause and a fix."""
+"""Errors that are meant for people: each names a cause and a fix, and shows no credential."""
 
 import difflib
 import re
 from collections.abc import Iterable
+
+MAX_LISTED = 30
 
 
 class ParetosweepError(Exception):
@@ -14,7 +16,7 @@ class InputError(ParetosweepError, ValueError):
 
 
 class TrainingError(ParetosweepError, RuntimeError):
-    """Training cannot go on, as when a loss stays non-finite."""
+    """Training cannot continue, as when a loss stays non-finite."""
 
 
 class SweepError(ParetosweepError, RuntimeError):
@@ -24,10 +26,12 @@ class SweepError(ParetosweepError, RuntimeError):
 def suggest(name: object, valid: Iterable[object]) -> str:
     """A sentence that offers the valid name nearest to `name`, or else lists them."""
     names = {str(option).lower(): str(option) for option in valid}
-    if close := difflib.get_close_matches(str(name).lower(), names, n=1):
+    close = difflib.get_close_matches(str(name).lower(), names, n=1)
+    if close:
         return f"Did you mean {names[close[0]]!r}?"
-    listed = ", ".join(map(repr, list(names.values())[:30]))
-    return f"Choose from {listed}{', ...' if len(names) > 30 else '.'}"
+    listed = ", ".join(repr(option) for option in list(names.values())[:MAX_LISTED])
+    ending = ", ..." if len(names) > MAX_LISTED else "."
+    return f"Choose from {listed}{ending}"
 
 
 # Braces and quotes end a match, so that source code stays valid when it is redacted.
@@ -37,4 +41,5 @@ _SECRET_QUERY = re.compile(r"(?i)([?&][\w.-]*(?:key|token|secret|password|pwd|si
 
 def redact(text: str) -> str:
     """`text` without the credentials of any URI in it."""
-    return _SECRET_QUERY.sub(r"\1***", _USER_INFO.sub("***@", text))
+    without_users = _USER_INFO.sub("***@", text)
+    return _SECRET_QUERY.sub(r"\1***", without_users)

@@ -1,10 +1,14 @@
 """Small problems for the tests' jobs."""
 
+import collections
+import dataclasses
 import os
 import time
 from pathlib import Path
+from typing import ClassVar
 
 import torch
+from paretosweep.training.trees import tensors
 from torch import nn
 
 import paretosweep as ps
@@ -127,6 +131,65 @@ def faulty(fault):
     elif fault == "shared":
         point = Point(2)
         problem.model = lambda: point
+    elif fault == "batch mean":
+        problem = regression()
+        model = problem.model
+        problem.model = lambda: nn.Sequential(nn.BatchNorm1d(6, track_running_stats=False), model())
     elif fault == "file":
         open("absent.csv").close()
     return None if fault == "none" else problem
+
+
+@dataclasses.dataclass
+class HeadOutputs:
+    a: torch.Tensor
+    b: torch.Tensor
+
+
+class TwoHeads(nn.Module):
+    FORMS: ClassVar = {
+        "tuple": lambda a, b: (a, b),
+        "dict": lambda a, b: {"a": a, "b": b},
+        "dataclass": HeadOutputs,
+        "named tuple": collections.namedtuple("Outputs", "a b"),
+        "nested": lambda a, b: {"heads": [a, b], "unused": None},
+    }
+
+    def __init__(self, form):
+        super().__init__()
+        self.linear = nn.Linear(4, 2)
+        self.form = form
+
+    def heads(self, inputs):
+        return self.linear(inputs["x"]).unbind(-1)
+
+    def forward(self, inputs):
+        return self.FORMS[self.form](*self.heads(inputs))
+
+
+def two_heads(form):
+    """Sequences in a dict go in, and two outputs in the given form come out."""
+    x = torch.randn(64, 3, 4)
+
+    def losses(output, target):
+        return {name: (head - target).square().mean() for name, head in zip("ab", tensors(output), strict=True)}
+
+    rows = ({"x": x}, x[..., 0])
+    return ps.Problem(model=lambda: TwoHeads(form), train=rows, val=rows, losses=losses)
+
+
+def with_credentials(password, connection="", fails=False):
+    """Bowls that need the right password, and that show it wherever they can."""
+    if password != os.environ["EXPECTED_PASSWORD"]:
+        raise PermissionError(f"wrong password {password}")
+    problem = bowls()
+    plain = problem.losses
+    problem.notes = [f"Connected with {password} to {connection}"]
+
+    def losses(x, _):
+        if fails and x[0] > 0.9:
+            raise ConnectionError(f"{connection} refused {password}")
+        return plain(x, None)
+
+    problem.losses = losses
+    return problem

@@ -237,3 +237,13 @@ def can_hide_folders():
         bool(shutil.which("unshare"))
         and subprocess.run(["unshare", "--mount", "true"], capture_output=True).returncode == 0
     )
+
+
+def mlflow_runs(uri, experiment="test"):
+    """The client, the parent runs and the child runs."""
+    from mlflow import MlflowClient
+
+    client = MlflowClient(uri)
+    found = client.search_runs([client.get_experiment_by_name(experiment).experiment_id])
+    children = [run for run in found if "mlflow.parentRunId" in run.data.tags]
+    return client, [run for run in found if "mlflow.parentRunId" not in run.data.tags], children

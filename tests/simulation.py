@@ -1,62 +1,83 @@
-"""Runs a sweep's session and workers in this process, on a simulated clock and without Ray."""
+"""Runs whole sweeps in this process, with several workers on a simulated clock."""
 
 import contextlib
-import copy
 import heapq
 import itertools
 import pickle
-import shutil
-import uuid
+from unittest import mock
 
 import paretosweep as ps
-from paretosweep.sweep import api, continuation, inspection
-from paretosweep.sweep.job import read_job
-from paretosweep.sweep.mirror import Mirror
-from paretosweep.sweep.models import read_baseline
-from paretosweep.sweep.records import Records
-from paretosweep.sweep.session import Session
-from paretosweep.sweep.source import Source, scratch_folder
-from paretosweep.sweep.worker import Worker
-from paretosweep.sweep.workshop import Workshop
+from paretosweep.api import sweeps
+from paretosweep.driver.driver import Driver
+from paretosweep.executors.inline import InlineExecutor
+from paretosweep.worker.messages import Continue, Ended
+from paretosweep.worker.worker import Worker
 
 
-def wire(message):
+class Killed(BaseException):
+    pass
+
+
+def sent(message):
     """As Ray would carry it: the receiver shares nothing with the sender."""
     return pickle.loads(pickle.dumps(message))
 
 
-def sweep(job, out, changes=None, workers=2, baseline=None, stop_after=None):
-    """A step takes one tick. `stop_after` reports, the driver vanishes as if it had been killed."""
-    job, base = read_job(copy.deepcopy(job), {"mlflow.enabled": False} | (changes or {}))
-    source, token, records = (
-        Source.collect(job.problem.factory, base, job.include),
-        uuid.uuid4().hex,
-        Records(out),
-    )
-    baseline = None if baseline is None else read_baseline(baseline)
-    with contextlib.chdir("."), contextlib.ExitStack() as stack:
-        stack.callback(shutil.rmtree, scratch_folder(token), ignore_errors=True)
-        earlier = continuation.earlier_sweep(records, job, source, None)
-        findings = inspection.checked(job, Workshop(source, token), "cpu", baseline)
-        header = api._open(records, earlier, job, source, findings, None, False)
-        session, events, order, now = (
-            Session(job, source, token, header, records, baseline),
-            [],
-            itertools.count(),
-            0,
-        )
+class SimulatedExecutor(InlineExecutor):
+    """A step takes one tick, times `slowness(trial number)`."""
 
-        def advance(worker, answer):
-            before, report = worker.trial.steps, wire(worker.advance(answer))
-            heapq.heappush(events, (now + report.trial.steps - before, next(order), worker, report))
+    def __init__(self, *arguments, workers, stop_after, slowness):
+        super().__init__(*arguments)
+        self.workers = workers
+        self.stop_after = stop_after
+        self.slowness = slowness
+        self.reports = []
+        self.now = 0
 
-        for _ in itertools.islice(itertools.count(), stop_after):
-            while len(events) < workers and (number := session.next_trial()) is not None:
-                advance(Worker(wire(session.assignment(number, 0))), {})
-            if not events:
-                return api._close(session, Mirror(job, records), "finished")
-            now, _, worker, report = heapq.heappop(events)
-            answer = session.receive(report)
-            if report.kind != "done":
-                advance(worker, wire(answer))
+    def start(self, interrupts):
+        return self.workers
+
+    def run(self, session):
+        for received in itertools.count():
+            if received == self.stop_after:
+                raise Killed
+            self.start_trials(session)
+            if not self.reports:
+                return
+            self.now, _, worker, report = heapq.heappop(self.reports)
+            reply = session.receive(report)
+            if not isinstance(report, Ended):
+                self.advance(worker, sent(reply), report.trial.result.steps)
+
+    def start_trials(self, session):
+        while len(self.reports) < self.workers:
+            number = session.next_trial()
+            if number is None:
+                return
+            worker = Worker(self.loader)
+            worker.assign(sent(session.assignment(number, gpus=0)))
+            self.advance(worker, Continue(), 0)
+
+    def advance(self, worker, reply, steps_before):
+        report = sent(worker.advance(reply))
+        ticks = (report.trial.result.steps - steps_before) * self.slowness(report.trial.number)
+        heapq.heappush(self.reports, (self.now + ticks, report.trial.number, worker, report))
+
+
+def sweep(job, out, changes=None, workers=2, baseline=None, stop_after=None, slowness=lambda number: 1):
+    """After `stop_after` reports, the driver vanishes as if it had been killed."""
+
+    def executor(*arguments):
+        return SimulatedExecutor(*arguments, workers=workers, stop_after=stop_after, slowness=slowness)
+
+    changes = {"mlflow.enabled": False} | (changes or {})
+    with contextlib.ExitStack() as stack:
+        stack.enter_context(mock.patch.object(sweeps, "_executor", executor))
+        if stop_after is not None:
+            stack.enter_context(mock.patch.object(Driver, "_close"))
+            stack.enter_context(contextlib.suppress(Killed))
+        if baseline is None:
+            ps.run(job, out, set=changes)
+        else:
+            ps.improve(job, baseline, out, set=changes)
     return ps.load(out)

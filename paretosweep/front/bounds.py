@@ -20,11 +20,13 @@ class Bound:
 
     @classmethod
     def parse(cls, text: str, names: Iterable[str] | None = None) -> "Bound":
-        if not (match := _FORM.fullmatch(text.replace("≤", "<=").replace("≥", ">="))):
+        match = _FORM.fullmatch(text.replace("≤", "<=").replace("≥", ">="))
+        if not match:
             raise InputError(f"{text!r} is not a bound. Write a name, one of <= < >= >, and a number: 'gap<=0.05'.")
-        if names is not None and match[1] not in names:
-            raise InputError(f"{text!r}: there is no objective or metric {match[1]!r}. {suggest(match[1], names)}")
-        return cls(match[1], match[2], float(match[3]) / (100 if match[4] else 1))
+        name, sign, number, percent = match.groups()
+        if names is not None and name not in names:
+            raise InputError(f"{text!r}: there is no objective or metric {name!r}. {suggest(name, names)}")
+        return cls(name, sign, float(number) / (100 if percent else 1))
 
     def holds(self, values: Any) -> Any:
         return _OPERATORS[self.sign](values, self.limit)

@@ -13,7 +13,8 @@ from paretosweep.errors import InputError
 
 
 def to_parquet(table: pd.DataFrame, metadata: Mapping[str, Any]) -> bytes:
-    arrow, sink = pa.Table.from_pandas(table, preserve_index=False), io.BytesIO()
+    arrow = pa.Table.from_pandas(table, preserve_index=False)
+    sink = io.BytesIO()
     described = arrow.schema.metadata | {b"paretosweep": json.dumps(metadata).encode()}
     pq.write_table(arrow.replace_schema_metadata(described), sink)
     return sink.getvalue()
@@ -21,7 +22,8 @@ def to_parquet(table: pd.DataFrame, metadata: Mapping[str, Any]) -> bytes:
 
 def _as_text(cell: Any) -> Any:
     """A leading apostrophe keeps a spreadsheet from running a cell as a formula."""
-    return f"'{cell}" if isinstance(cell, str) and cell.lstrip(" ").startswith(tuple("=+-@\t\r")) else cell
+    is_formula = isinstance(cell, str) and cell.lstrip(" ").startswith(tuple("=+-@\t\r"))
+    return f"'{cell}" if is_formula else cell
 
 
 def to_csv(table: pd.DataFrame) -> bytes:

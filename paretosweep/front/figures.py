@@ -70,14 +70,16 @@ def _figure(data: list[dict[str, Any]], x: str = "", y: str = "", height: int = 
 
 
 def view(values: np.ndarray, beyond: float = 0.25) -> list[float]:
-    """A range around these values, so that one diverged trial cannot squeeze the front into a corner."""
-    low, high = float(np.nanmin(values)), float(np.nanmax(values))
+    """A range around these values, so that one diverged trial cannot squeeze the front into a speck."""
+    low = float(np.nanmin(values))
+    high = float(np.nanmax(values))
     room = beyond * (high - low or abs(high) or 1)
     return [low - room, high + room]
 
 
 def _ranges(series: Sequence[Series], focus: pd.DataFrame, column: str) -> list[float]:
-    (low, high), drawn = view(focus[column].to_numpy(), 0.5), pd.concat([s.rows[column] for s in series])
+    low, high = view(focus[column].to_numpy(), 0.5)
+    drawn = pd.concat([one.rows[column] for one in series])
     return view(drawn[drawn.between(low, high)].to_numpy(), 0.06)
 
 
@@ -97,9 +99,11 @@ def plane(axes: Axes, series: Sequence[Series], focus: pd.DataFrame, rays: Seque
 
 def pairs(axes: Axes, series: Sequence[Series], focus: pd.DataFrame) -> Figure:
     """Every pair of axes, as the lower triangle of a grid."""
-    names, side = axes.names, len(axes.names) - 1
+    names = axes.names
+    side = len(names) - 1
     figure = _figure([], height=min(300 * side, 150 * side + 300))
-    layout, frame = figure["layout"], figure["layout"]["xaxis"]
+    layout = figure["layout"]
+    frame = layout["xaxis"]
     ranges = {name: _ranges(series, focus, f"val_{name}") for name in names}
     for k, (i, j) in enumerate(itertools.combinations(range(side + 1), 2)):
         tag = str(k + 1) if k else ""
@@ -107,13 +111,14 @@ def pairs(axes: Axes, series: Sequence[Series], focus: pd.DataFrame) -> Figure:
             ("x", "y", i, names[i], j == side),
             ("y", "x", side - j, names[j], i == 0),
         ):
+            title = axis_title(axes, name) if side < 3 else escape(name)
             layout[f"{letter}axis{tag}"] = frame | {
                 "domain": [(cell + 0.04) / side, (cell + 0.96) / side],
                 "anchor": f"{other}{tag}",
                 "range": ranges[name],
                 "showticklabels": outer,
                 "nticks": 5,
-                "title": {"text": (axis_title(axes, name) if side < 3 else escape(name)) if outer else ""},
+                "title": {"text": title if outer else ""},
             }
         for one in series:
             marker = one.marker | {"size": one.marker["size"] * (1 if side < 3 else 0.7)}
@@ -131,7 +136,9 @@ def pairs(axes: Axes, series: Sequence[Series], focus: pd.DataFrame) -> Figure:
 def parallel(axes: Axes, series: Sequence[Series], focus: pd.DataFrame) -> Figure:
     """A line per model across all axes, each scaled to the front's range, with better at the bottom."""
     bounds = axes.points(focus)
-    low, span, m = bounds.min(axis=0), np.ptp(bounds, axis=0), len(axes.names)
+    low = bounds.min(axis=0)
+    span = np.ptp(bounds, axis=0)
+    m = len(axes.names)
     data = []
     for one in series:
         scaled = (axes.points(one.rows) - low) / np.where(span > 0, span, 1)
@@ -161,7 +168,8 @@ def parallel(axes: Axes, series: Sequence[Series], focus: pd.DataFrame) -> Figur
 
 def against_test(name: str, series: Sequence[Series]) -> Figure:
     """Validation against test on one name. Points on the diagonal carry over exactly."""
-    x, y = f"val_{name}", f"test_{name}"
+    x = f"val_{name}"
+    y = f"test_{name}"
     ends = view(pd.concat([one.rows[x] for one in series]).to_numpy(), 0.05)
     line = {"x": ends, "y": ends, "mode": "lines", "hoverinfo": "skip", "line": {"color": GREY, "width": 1}}
     data = [line, *(_scatter(one, x, y, mode="markers") for one in series)]

@@ -13,7 +13,7 @@ from paretosweep.methods.ray import Ray
 
 
 def knee(points: np.ndarray) -> int:
-    """The row that lies furthest below the plane through the front's ends, with each axis scaled to 0..1.
+    """The row that lies furthest below the plane through the extreme points, with each axis scaled to 0..1.
 
     A straight or concave front has no such row; then it is the most balanced one.
     """
@@ -50,7 +50,8 @@ def pick(
         return _best(rows, best, directions)
     front = rows[axes.on_front(rows)]
     if preference is None:
-        if (winners := best_at_all(front, axes)).any():  # scaling by the range would blow noise up into a trade-off
+        winners = best_at_all(front, axes)
+        if winners.any():  # scaling by the range would blow noise up into a trade-off
             front = front[winners]
         return front.iloc[knee(axes.points(front))]
     for name in Ray.of(preference).preference:
@@ -80,7 +81,8 @@ def _within(rows: pd.DataFrame, bounds: list[Bound]) -> pd.DataFrame:
 def _best(rows: pd.DataFrame, best: str, directions: Mapping[str, str | None]) -> pd.Series:
     name, _, direction = best.rpartition(":")
     if best in directions or direction not in ("min", "max"):
-        name, direction = best, directions.get(best) or ""
+        name = best
+        direction = directions.get(best) or ""
     if name not in directions:
         raise InputError(f"best: there is no objective or metric {name!r}. {suggest(name, directions)}")
     if not direction:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from paretosweep.front.indicators import hypervolume, non_dominated, worst_corner
+from paretosweep.front.indicators import default_worst, hypervolume, non_dominated
 
 
 @dataclass(frozen=True)
@@ -34,15 +34,18 @@ class Axes:
         """Which rows form the front. Of trials with equal values, the one with the lowest number does."""
         points = self.points(trials)
         points[~eligible(trials)] = np.nan
-        order, mask = np.argsort(trials["trial"].to_numpy()), np.zeros(len(trials), dtype=bool)
+        order = np.argsort(trials["trial"].to_numpy())
+        mask = np.zeros(len(trials), dtype=bool)
         mask[order] = non_dominated(points[order])
         return mask
 
     def worst(self, fronts: pd.DataFrame, given: Mapping[str, float] | None = None) -> dict[str, float]:
-        """The corner that bounds hypervolumes: as given, and else just beyond these rows."""
-        found = (worst_corner(self.points(fronts)) * self.signs).tolist() if len(fronts) else []
-        corner = dict(zip(self.directions, found, strict=False)) | dict(given or {})
-        return {name: corner[name] for name in self.directions if name in corner}
+        """The hypervolume reference point: as given, and else just beyond these rows."""
+        worst = dict(given or {})
+        if len(fronts):
+            beyond = default_worst(self.points(fronts)) * self.signs
+            worst = dict(zip(self.directions, beyond.tolist(), strict=True)) | worst
+        return {name: worst[name] for name in self.directions if name in worst}
 
     def hypervolume(self, trials: pd.DataFrame, worst: Mapping[str, float], split: str = "val") -> float:
         """Of the front that these rows form on validation, measured on `split`."""
@@ -51,10 +54,10 @@ class Axes:
             return np.nan
         return hypervolume(points, self.point(worst))
 
-    def history(self, trials: pd.DataFrame, worst: Mapping[str, float], most: int = 50) -> pd.DataFrame:
-        """The hypervolume as trials finished, at up to `most` moments."""
+    def history(self, trials: pd.DataFrame, worst: Mapping[str, float], max_points: int = 50) -> pd.DataFrame:
+        """The hypervolume as trials finished, at up to `max_points` moments."""
         ordered = trials.sort_values("finished_at")
-        counts = np.unique(np.linspace(1, len(ordered), min(most, len(ordered))).round().astype(int))
+        counts = np.unique(np.linspace(1, len(ordered), min(max_points, len(ordered))).round().astype(int))
         return pd.DataFrame({
             "trials": counts,
             "seconds": ordered["seconds"].cumsum().to_numpy()[counts - 1],

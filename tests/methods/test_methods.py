@@ -8,8 +8,8 @@ import paretosweep as ps
 from paretosweep.methods import METHODS, method_class
 from paretosweep.problems import vlmop2
 from tests import factories
-from tests.oracles import noisy_vlmop2, vlmop2_front, vlmop2_target
 from tests.methods.test_subproblem import KINDS, cone_optimum, gradients
+from tests.oracles import noisy_vlmop2, vlmop2_front, vlmop2_target
 
 EXACT = {"steps": 300, "optimizer": "sgd", "lr": 0.5}
 

@@ -1,0 +1,1 @@
+"""The entry points. The command line calls these same functions."""

@@ -1,0 +1,62 @@
+"""Starting a private, local Ray, or joining a cluster."""
+
+import contextlib
+import logging
+import socket
+from collections.abc import Iterator
+
+import ray
+
+from paretosweep.errors import InputError, redact
+from paretosweep.executors.ray import patches
+from paretosweep.executors.ray.environment import environment
+from paretosweep.job.scratch import socket_folder
+
+QUIET = {"logging_level": logging.ERROR, "log_to_driver": False}
+LOCAL_SETTINGS = {
+    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # loopback only
+    "RAY_USAGE_STATS_ENABLED": "0",
+    "RAY_enable_worker_prestart": "0",  # Tune cannot use prestarted workers
+    "RAY_prestart_worker_first_driver": "0",
+}
+
+
+def connect(address: str | None, run_id: str) -> contextlib.AbstractContextManager[None]:
+    """A Ray that the caller had connected to stays connected."""
+    if ray.is_initialized():
+        return contextlib.nullcontext()
+    if address:
+        return _join(address)
+    return _start_local(run_id)
+
+
+@contextlib.contextmanager
+def _join(address: str) -> Iterator[None]:
+    if "://" in address:
+        raise InputError(
+            f"--address: {redact(address)} is not a cluster's host:port. Run on one of its nodes with "
+            "--address auto, or send the job with `paretosweep submit JOB --address http://HOST:8265`."
+        )
+    try:
+        if address != "auto":  # Ray itself would keep trying for many minutes
+            host, _, port = address.rpartition(":")
+            socket.create_connection((host.strip("[]"), int(port)), timeout=10).close()
+        ray.init(address=address, **QUIET)
+    except (OSError, ValueError, ray.exceptions.RayError) as error:
+        advice = "Check that the cluster runs, that the address is its host:port, and its token in RAY_AUTH_TOKEN."
+        raise InputError(redact(f"--address: cannot join {address}: {error}\n{advice}")) from None
+    try:
+        yield
+    finally:
+        ray.shutdown()
+
+
+@contextlib.contextmanager
+def _start_local(run_id: str) -> Iterator[None]:
+    with environment(**LOCAL_SETTINGS), patches.private_token(), patches.applied(patches.LOCAL_SESSION):
+        try:
+            with patches.applied(patches.LOCAL_START):
+                ray.init(address="local", include_dashboard=False, _temp_dir=str(socket_folder(run_id)), **QUIET)
+            yield
+        finally:
+            ray.shutdown()

@@ -1,0 +1,1 @@
+"""The job file and the user's source code."""

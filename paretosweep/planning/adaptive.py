@@ -1,0 +1,7 @@
+"""Adaptive placement."""
+
+from paretosweep.planning.fixed import FixedSampler
+
+
+class AdaptiveSampler(FixedSampler):
+    pass

@@ -1,0 +1,1 @@
+"""From records to results: the table and its front, summaries, the report, comparisons and models."""

@@ -1,0 +1,57 @@
+"""The weights that `improve` starts from."""
+
+import contextlib
+import os
+import pickle
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from paretosweep.errors import InputError
+from paretosweep.results.models import whole_weights
+from paretosweep.results.sweep import SweepResults
+from paretosweep.store.records import Records
+from paretosweep.training import weights
+
+ADVICE = "Save it with torch.save(model.state_dict(), FILE)."
+
+
+def read_baseline(source: str | os.PathLike[str] | Mapping[str, Any]) -> bytes:
+    """A state dict, a file with one, or `SWEEP:TRIAL`, as safetensors."""
+    state = source if isinstance(source, Mapping) else _read(os.fspath(source))
+    for key in ("state_dict", "model_state_dict", "model"):  # a training checkpoint holds more than weights
+        if isinstance(state, Mapping) and isinstance(state.get(key), Mapping):
+            state = state[key]
+    if not isinstance(state, Mapping) or not any(isinstance(value, torch.Tensor) for value in state.values()):
+        raise InputError(f"--from: that is not a state dict of tensors. {ADVICE}")
+    copies = {name: value.detach().clone() if torch.is_tensor(value) else value for name, value in state.items()}
+    return weights.to_bytes(copies)
+
+
+def _read(source: str) -> Any:
+    path = Path(source).expanduser()
+    if not path.is_file():
+        return weights.from_bytes(_weights_of_trial(source), source)
+    with contextlib.suppress(InputError):
+        return weights.from_bytes(path.read_bytes(), source)
+    try:
+        return torch.load(path, map_location="cpu", weights_only=True)  # tensors alone: it runs no code from the file
+    except (pickle.UnpicklingError, RuntimeError, EOFError, KeyError, IndexError, OSError, ValueError):
+        raise InputError(
+            f"--from: {source} is damaged, or neither safetensors nor a plain state dict; pickled objects are "
+            f"never loaded. {ADVICE}"
+        ) from None
+
+
+def _weights_of_trial(source: str) -> bytes:
+    """A sweep without a trial's number stands for its default pick."""
+    folder, _, number = source.rpartition(":")
+    if number.isdigit():
+        sweep = SweepResults(Records(folder))
+        return whole_weights(sweep, sweep.record(int(number)))
+    if "://" not in source and not Path(source).expanduser().is_dir():
+        raise InputError(f"--from: there is no file {source!r}. Give weights, or a trial as in runs/a:3.")
+    sweep = SweepResults(Records(source))
+    return whole_weights(sweep, sweep.record(sweep.pick()["trial"]))

@@ -1,0 +1,103 @@
+"""From stored weights back to models."""
+
+import contextlib
+import json
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from torch import nn
+
+from paretosweep.errors import InputError, redact
+from paretosweep.job.schema import Job
+from paretosweep.job.scratch import new_run_id, remove_scratch
+from paretosweep.job.source import Source
+from paretosweep.results.sweep import SweepResults
+from paretosweep.store.header import Header
+from paretosweep.store.table_migration import upgrade_predictor
+from paretosweep.store.trial import Trial
+from paretosweep.training import weights
+from paretosweep.training.problem import Problem
+from paretosweep.training.seeding import build_model, isolated_randomness
+from paretosweep.worker.loader import ProblemLoader
+
+if TYPE_CHECKING:
+    from paretosweep.problems.table.predictor import Predictor
+
+TABLE_PREDICTOR = "paretosweep.problems.table.predictor:Predictor"
+
+
+def whole_weights(sweep: SweepResults, trial: Trial) -> bytes:
+    """The trial's trained weights together with the frozen ones, which a sweep stores once."""
+    trained = sweep.records.weights(trial)
+    frozen = sweep.records.frozen_weights(trial)
+    if frozen is None:
+        return trained
+    state = weights.from_bytes(frozen, "The frozen weights") | weights.from_bytes(trained, _source(trial))
+    return weights.to_bytes(state, weights.metadata(trained) or None)
+
+
+def table_predictor(data: bytes) -> "Predictor | None":
+    """The preparation of raw rows that the table problem stored with these weights; None for any other problem.
+
+    A stored name is never imported, so a folder cannot choose which code runs.
+    """
+    described = json.loads(weights.metadata(data).get("predictor", "{}"))
+    if described.get("factory") != TABLE_PREDICTOR:
+        return None
+    from paretosweep.problems.table.predictor import Predictor
+
+    return Predictor(**upgrade_predictor(described["args"]))
+
+
+@contextlib.contextmanager
+def stored_problem(header: Header, job: Job, trial: Trial) -> Iterator[Problem]:
+    """The problem, built by the code that the sweep stored."""
+    run_id = new_run_id()
+    loader = ProblemLoader(_stored_source(header), run_id)
+    try:
+        with contextlib.chdir("."), isolated_randomness():
+            yield loader.problem(job.changed(trial.spec.hyperparameters))
+    except FileNotFoundError as error:
+        raise InputError(
+            f"Rebuilding the model runs the problem's factory, which misses a file: {error}. Put it back, "
+            "or write the weights with `pick --save` and load them into the model yourself."
+        ) from None
+    finally:
+        remove_scratch(run_id)
+
+
+def load_model(sweep: SweepResults, job: Job, trial: Trial) -> nn.Module:
+    """The trial's model, on the CPU and in eval mode. That of a table needs none of the sweep's code."""
+    data = whole_weights(sweep, trial)
+    predictor = table_predictor(data)
+    if predictor is not None:
+        with isolated_randomness():
+            return _restored(predictor.model(), data, trial)
+    with stored_problem(sweep.header, job, trial) as problem:
+        return model_of(problem, data, trial)
+
+
+def model_of(problem: Problem, data: bytes, trial: Trial) -> nn.Module:
+    return _restored(build_model(problem, trial.spec.seed), data, trial)
+
+
+def _restored(model: nn.Module, data: bytes, trial: Trial) -> nn.Module:
+    weights.restore(model.cpu(), weights.from_bytes(data, _source(trial)))
+    model.eval()
+    return model
+
+
+def _source(trial: Trial) -> str:
+    return f"weights/{trial.number:05d}.safetensors"
+
+
+def _stored_source(header: Header) -> Source:
+    """A stored file has lost any credentials. Where the original is otherwise the same, it takes its place."""
+    files = dict(header.files)
+    for name, stored in header.files.items():
+        path = Path(header.base, name)
+        original = path.read_text("utf-8-sig") if path.is_file() else ""
+        if redact(original) == stored:
+            files[name] = original
+    return Source(header.base, files)

@@ -1,0 +1,79 @@
+"""What a sweep stores about itself, in sweep.json."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from paretosweep.front.table import Axes
+from paretosweep.store.trial import Values
+
+FORMAT = 2
+
+
+@dataclass(frozen=True)
+class ProblemInfo:
+    """What checking the problem found out.
+
+    Attributes:
+        initial: The validation values before training.
+        scales: The norm of each objective's gradient before training.
+        data: A fingerprint of each split.
+        steps: The steps of a trial that is not shortened.
+        baseline: With `improve`, the starting model's values by split.
+    """
+
+    objectives: list[str]
+    metrics: list[str]
+    initial: Values
+    scales: Values
+    data: dict[str, Any]
+    steps: int
+    parameters: int
+    notes: list[str]
+    baseline: dict[str, Values] | None = None
+
+    def losses(self, values: Values) -> np.ndarray:
+        """These values in the order of the objectives; NaN where one is missing."""
+        return np.array([values.get(name, np.nan) for name in self.objectives])
+
+    def named(self, numbers: np.ndarray) -> Values:
+        """The inverse of `losses`."""
+        return dict(zip(self.objectives, numbers.tolist(), strict=True))
+
+
+@dataclass(frozen=True)
+class Header:
+    """A sweep's job, problem and state.
+
+    Attributes:
+        job: The job, without credentials.
+        base: The job's folder, on the machine that read it.
+        files: The problem's source code, by path from `base`.
+        job_defaults: Values by dotted key that this sweep keeps where its job gives none.
+        state: "running", "finished", "stopped" or "failed".
+        stopped_by: The rule that ended the sweep before all rays were trained.
+    """
+
+    id: str
+    job: dict[str, Any]
+    info: ProblemInfo
+    base: str
+    files: dict[str, str]
+    started_at: float
+    baseline_digest: str | None = None
+    job_defaults: dict[str, Any] = field(default_factory=dict)
+    state: str = "running"
+    stopped_by: str | None = None
+    format: int = FORMAT
+
+    @property
+    def axes(self) -> Axes:
+        return Axes(self.job["front"] or dict.fromkeys(self.info.objectives, "min"))
+
+    def to_json(self) -> dict[str, Any]:
+        return vars(self) | {"info": vars(self.info)}
+
+    @classmethod
+    def from_json(cls, stored: dict[str, Any]) -> "Header":
+        return cls(**stored | {"info": ProblemInfo(**stored["info"])})

@@ -1,0 +1,116 @@
+"""A trial: the specification that goes to a worker, and the result that comes back."""
+
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from paretosweep.methods.ray import Ray
+
+Values = dict[str, float]
+
+
+@dataclass(frozen=True, kw_only=True)
+class TrialSpec:
+    """All that a worker needs, beside the job, to train one model.
+
+    Attributes:
+        role: Why the trial was planned. docs/results.md lists the roles.
+        options: Options of the method. Those that the job gives take precedence.
+        hyperparameters: Tuned values, by their dotted keys in the job.
+        setting: The number of those values in the Optuna study.
+        parents: The trials whose weights this one starts from.
+        coefficients: The parents' weights in the interpolation, which sum to one.
+        fraction: The fraction of the job's steps.
+        lr_factor: The factor on the job's learning rates.
+        milestones: Fractions of the steps at which the trial reports, and gets a reply.
+        sampler_attrs: What the sampler wants to remember about the trial, in JSON's types.
+    """
+
+    ray: Ray
+    method: str
+    seed: int
+    schedule: str
+    warmup: float
+    average: bool
+    number: int = -1
+    role: str = "ray"
+    options: dict[str, Any] = field(default_factory=dict)
+    hyperparameters: dict[str, Any] = field(default_factory=dict)
+    setting: int | None = None
+    parents: tuple[int, ...] = ()
+    coefficients: tuple[float, ...] = ()
+    fraction: float = 1.0
+    lr_factor: float = 1.0
+    milestones: tuple[float, ...] = ()
+    sampler_attrs: dict[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, kw_only=True)
+class TrialResult:
+    """What came of a trial, or has come of it so far.
+
+    Attributes:
+        start: Where its weights came from: "scratch", "blend", "parent" or "baseline".
+        milestone_values: The validation values at each milestone that it has reached.
+        noise: The standard errors of the validation objectives.
+        intervals: By split and objective, the 95% interval of the change from the baseline.
+        weights_digest: A digest of its weights file.
+        frozen_digest: A digest of the file of frozen weights, which also names that file.
+    """
+
+    status: Literal["running", "finished", "failed"] = "running"
+    pruned: bool = False
+    error: str | None = None
+    traceback: str | None = None
+    start: str = "scratch"
+    steps: int = 0
+    best_step: int = 0
+    resumed_from: int = 0
+    seconds: float = 0.0
+    device: str = ""
+    train: Values = field(default_factory=dict)
+    val: Values = field(default_factory=dict)
+    test: Values = field(default_factory=dict)
+    milestone_values: list[Values] = field(default_factory=list)
+    noise: Values = field(default_factory=dict)
+    curve: list[dict[str, Any]] = field(default_factory=list)
+    intervals: dict[str, dict[str, list[float]]] = field(default_factory=dict)
+    weights_digest: str | None = None
+    frozen_digest: str | None = None
+
+
+@dataclass(frozen=True)
+class Trial:
+    """One model of a sweep. It gets its `uid` and `finished_at` when it is recorded."""
+
+    spec: TrialSpec
+    result: TrialResult = field(default_factory=TrialResult)
+    uid: str = ""
+    finished_at: float = 0.0
+
+    @property
+    def number(self) -> int:
+        return self.spec.number
+
+    @property
+    def running(self) -> bool:
+        return self.result.status == "running"
+
+    @property
+    def failed(self) -> bool:
+        return self.result.status == "failed"
+
+    @property
+    def has_model(self) -> bool:
+        return self.result.status == "finished" and not self.result.pruned
+
+    def to_json(self) -> dict[str, Any]:
+        spec = vars(self.spec) | {"ray": vars(self.spec.ray)}
+        return vars(self) | {"spec": spec, "result": vars(self.result)}
+
+    @classmethod
+    def from_json(cls, stored: dict[str, Any]) -> "Trial":
+        spec = dict(stored["spec"])
+        spec["ray"] = Ray(**spec["ray"])
+        for name in ("parents", "coefficients", "milestones"):
+            spec[name] = tuple(spec[name])
+        return cls(TrialSpec(**spec), TrialResult(**stored["result"]), stored["uid"], stored["finished_at"])

@@ -1,1 +1,0 @@
-"""Sweeps: job → rays → Tune trials → durable records → front → Parquet, MLflow, report."""

@@ -1,0 +1,124 @@
+"""A real cluster of two worker nodes with simulated GPUs, which cannot see the job's folder."""
+
+import json
+import shutil
+
+import pytest
+
+import paretosweep as ps
+from tests import services
+from tests.conftest import FACTORIES, command, process, write_job
+
+MODEL = """
+import os, pathlib
+import ray
+from parts.small import regression
+
+def problem(path="rows.txt"):
+    built = regression(rows=int(pathlib.Path(path).read_text()), pause=0.02)
+    built.metrics = lambda *_: {
+        "gpu": float(os.environ["CUDA_VISIBLE_DEVICES"]),
+        "node": int(ray.get_runtime_context().get_node_id()[:8], 16),
+        "secret": pathlib.Path(".env").exists(),
+    }
+    return built
+"""
+
+
+@pytest.fixture(scope="module")
+def project(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("project")
+    (folder / "parts").mkdir()
+    shutil.copy(FACTORIES, folder / "parts/small.py")
+    for name, text in {"model.py": MODEL, "rows.txt": "128", ".env": "KEY=secret"}.items():
+        (folder / name).write_text(text)
+    train = {"steps": 100, "batch_size": 32, "lr": 0.02}
+    values = {
+        "problem": "model.py:problem",
+        "include": "rows.txt",
+        "rays": 6,
+        "train": train,
+        "mlflow": {"enabled": False},
+    }
+    write_job(folder, values | {"limits": {"checkpoint_seconds": 0.3}})
+    return folder
+
+
+@pytest.fixture(scope="module")
+def cluster(project):
+    if not services.can_hide_folders():
+        pytest.skip("needs mount namespaces, to hide the job's folder from the nodes")
+    with services.RayCluster(hidden=[project], dashboard=True) as cluster:
+        cluster.nodes = [cluster.add_node(cpus=2, gpus=2), cluster.add_node(cpus=2, gpus=1)]
+        yield cluster
+
+
+def test_data_that_workers_cannot_see_is_reported_first(cluster, project):
+    done = process(
+        "run",
+        "job.yaml",
+        "--address",
+        cluster.address,
+        "--set",
+        "include=[]",
+        cwd=project,
+        env=cluster.env,
+        code=2,
+    )
+    assert "On node" in done.stderr
+    assert "rows.txt" in done.stderr
+    assert not list(project.glob("runs/*/*.json"))
+
+
+def test_the_jobs_api_with_a_token_and_half_gpus(cluster, project):
+    submit = ["submit", "job.yaml", "--address", f"http://127.0.0.1:{cluster.dashboard}", "--set", "rays=3"]
+    assert (
+        "did not take the job"
+        in process(*submit, cwd=project, env=cluster.env | {"RAY_AUTH_TOKEN": "wrong"}, code=2).stderr
+    )
+    printed = process(*submit, "--set", "resources={gpus: 0.5, concurrency: 2}", cwd=project, env=cluster.env).stdout
+    assert "of 3 trials are on the front" in printed
+    assert "~/paretosweep/runs/job on the head node" in printed
+    assert set(ps.load(cluster.home / "paretosweep/runs/job").trials["status"]) == {"finished"}
+    assert list(cluster.home.rglob("small.py"))
+    assert not list(cluster.home.rglob(".env"))
+
+
+def test_each_trial_has_its_own_gpu_and_a_dead_node_loses_nothing(cluster, project):
+    run = command(
+        "run",
+        "job.yaml",
+        "--address",
+        cluster.address,
+        "--out",
+        "out",
+        "--set",
+        "placement=even",
+        "--set",
+        "rays=9",
+    )
+    with services.running(run, cwd=project, env=cluster.env) as driver:
+
+        def busy_everywhere():
+            done = [json.loads(path.read_text())["result"]["val"] for path in project.glob("out/records/*.json")]
+            settled = len(list(project.glob("out/checkpoints/*.safetensors"))) == 3
+            return driver.poll() is not None or (len({(val["node"], val["gpu"]) for val in done}) == 3 and settled)
+
+        services.wait_until(busy_everywhere)
+        services.kill(cluster.nodes[0])
+        assert driver.wait(180) == 0, driver.output()
+    trials = ps.load(project / "out").trials
+    assert trials["status"].tolist() == ["finished"] * 9
+    assert sorted(trials.groupby("val_node")["val_gpu"].unique().map(sorted)) == [[0], [0, 1]]
+    assert trials["resumed_from"].max() > 0
+    assert not trials["val_secret"].any()
+
+
+def test_waiting_for_a_cluster_to_grow(cluster, project):
+    run = ["check", "job.yaml", "--address", cluster.address, "--set", "resources.cpus=3"]
+    assert "resources.cpus: a trial asks for 3" in process(*run, cwd=project, env=cluster.env, code=2).stderr
+    with services.running(command(*run, "--set", "resources.wait=true"), cwd=project, env=cluster.env) as driver:
+        with pytest.raises(services.subprocess.TimeoutExpired):
+            driver.wait(5)
+        cluster.add_node(cpus=3, gpus=1)
+        assert driver.wait(120) == 0, driver.output()
