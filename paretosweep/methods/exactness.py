@@ -4,37 +4,40 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from paretosweep.methods.gradients import as_real, dot
 from paretosweep.methods.jacobian import Jacobian
+from paretosweep.methods.rule import Array
 
 
 class ExactnessProbe:
     """Checks a step against the trapezoid rule.
 
-    If two steps saw the same smooth function, then the weighted loss changed by the mean of its
-    slopes at both ends, up to third order. A new minibatch breaks that rule.
+    If two steps saw the same smooth function, then the weighted sum of the losses changed by the mean
+    of its slopes before and after the move, up to third order. A new minibatch breaks that rule.
     """
 
-    def __init__(self, jacobian: Jacobian, losses: np.ndarray, weights: np.ndarray) -> None:
-        self.parameters, self.losses, self.weights = jacobian.parameters, losses, weights
-        self.move = [parameter.detach().clone() for parameter in self.parameters]
-        self.gradients: list[Tensor | None] = [
-            None if p.grad is None else p.grad / jacobian.scale for p in self.parameters
-        ]
-        self.slope = 0.0
+    def __init__(self, jacobian: Jacobian, losses: Array, weights: Array) -> None:
+        self.parameters = jacobian.parameters
+        self.losses = losses
+        self.weights = weights
+        self.starts = [parameter.detach().clone() for parameter in self.parameters]
+        self.gradients = [None if p.grad is None else p.grad / jacobian.scale for p in self.parameters]
+        self.moves: list[Tensor] = []
+        self.first_slope = 0.0
 
-    def stepped(self) -> None:
-        """Call after the optimiser's step, and before the next gradients take up memory."""
-        for k, (parameter, gradient) in enumerate(zip(self.parameters, self.gradients, strict=True)):
-            move = parameter.detach() - self.move[k]
-            self.slope += 0.0 if gradient is None else float((gradient * move).sum())
-            self.move[k] = move.to(torch.bfloat16)  # precise enough, in half the memory
-        self.gradients = []
+    def measure_move(self) -> None:
+        """Call this after the optimiser's step, and before the next gradients take up memory."""
+        for parameter in self.parameters:
+            move = as_real(parameter.detach() - self.starts.pop(0))
+            self.first_slope += dot(self.gradients.pop(0), move)
+            self.moves.append(move.to(torch.bfloat16))  # precise enough, in half the memory
 
-    def passes(self, jacobian: Jacobian, losses: np.ndarray) -> bool:
-        if len(jacobian.parameters) != len(self.move):
+    def passes(self, jacobian: Jacobian, losses: Array) -> bool:
+        if len(jacobian.parameters) != len(self.moves):
             return False
-        slope, change = self.weights @ jacobian.slopes(self.move), losses - self.losses
-        error = abs(self.weights @ change - (self.slope + slope) / 2)
-        size = abs(self.slope) + abs(slope) + self.weights @ np.abs(change)
+        second_slope = self.weights @ jacobian.slopes(self.moves)
+        change = losses - self.losses
+        error = abs(self.weights @ change - (self.first_slope + second_slope) / 2)
+        size = abs(self.first_slope) + abs(second_slope) + self.weights @ np.abs(change)
         rounding = 2e-6 * self.weights @ np.abs(losses) + 1e-7 * self.weights.min()
         return bool(error <= 0.1 * size + rounding)

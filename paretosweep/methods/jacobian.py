@@ -1,7 +1,8 @@
-"""One gradient per loss, and their Gram matrix."""
+"""One gradient for each loss, and their Gram matrix."""
 
-from collections.abc import Iterator, Sequence
-from typing import Any
+from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -9,21 +10,32 @@ import torch.distributed as dist
 from torch import Tensor
 from torch.optim import Optimizer
 
-_CHUNK = 1 << 18  # columns stacked at once, so that the Gram matrix needs no second copy of the gradients
+from paretosweep.methods import preconditioner
+from paretosweep.methods.gradients import add, all_finite, as_real, dot, gradients_of
+from paretosweep.methods.rule import Array, Gram
+
+CHUNK = 1 << 18  # entries stacked at once, so that the Gram matrix needs no second copy of the gradients
+ABSENT, DENSE, SPARSE = range(3)
 
 
-def learning_rate(optimizers: Sequence[Optimizer]) -> float:
-    return max(float(group["lr"]) for optimizer in optimizers for group in optimizer.param_groups)
+class Block(NamedTuple):
+    """A piece of one parameter's Jacobian, with a row for each loss."""
+
+    values: Tensor
+    rows: Tensor | None  # of a sparse embedding: the rows that were looked up
+    span: slice  # its place in the flattened parameter, or in those rows
 
 
 class Jacobian:
-    """Gathers the gradients of one step, over its micro-batches and ranks.
+    """Collects the gradients of one step, over its micro-batches and ranks.
 
-    `columns[k][i]` is the gradient of loss i for parameter k, times `scale`; None if it has none.
+    `columns[k][i]` is the gradient of loss i for parameter k, times `scale`, or None if there is none.
     """
 
-    def __init__(self, optimizers: Sequence[Optimizer], losses: int, scale: float) -> None:
-        self.optimizers, self.scale = optimizers, scale
+    def __init__(self, optimizers: Sequence[Optimizer], losses: int, scale: float = 1.0) -> None:
+        self.optimizers = optimizers
+        self.losses = losses
+        self.scale = scale
         self.owners = [
             (parameter, group, optimizer)
             for optimizer in optimizers
@@ -31,76 +43,78 @@ class Jacobian:
             for parameter in group["params"]
             if parameter.requires_grad
         ]
-        self.parameters: list[Tensor] = [owner[0] for owner in self.owners]
+        self.parameters: list[Tensor] = [parameter for parameter, _, _ in self.owners]
         self.columns: list[list[Tensor | None]] = [[None] * losses for _ in self.parameters]
-        self.losses = losses
 
-    def add(self, losses: dict[int, Tensor], share: float) -> None:
-        for left, (i, loss) in zip(reversed(range(len(losses))), losses.items(), strict=True):
-            seed = torch.full_like(loss, self.scale * share)
-            for column, gradient in zip(self.columns, self._gradients(loss, seed, left > 0), strict=True):
+    def add(self, losses: dict[int, Tensor], fraction: float = 1.0) -> None:
+        """Add `fraction` of the gradients of these losses, which are given by position."""
+        for count, (position, loss) in enumerate(losses.items(), 1):
+            seed = torch.full_like(loss, self.scale * fraction)
+            gradients = gradients_of(loss, self.parameters, seed, retain_graph=count < len(losses))
+            for column, gradient in zip(self.columns, gradients, strict=True):
                 if gradient is not None:
-                    earlier = column[i]
-                    column[i] = gradient if earlier is None else earlier + gradient
+                    column[position] = add(column[position], gradient)
 
-    def _gradients(self, loss: Tensor, seed: Tensor, keep: bool) -> Sequence[Tensor | None]:
-        if not _reentrant(loss):
-            return torch.autograd.grad(loss, self.parameters, seed, retain_graph=keep, allow_unused=True)
-        # Reentrant checkpointing hides its parameters from autograd.grad and only fills `.grad`.
-        held = [parameter.grad for parameter in self.parameters]
-        for parameter in self.parameters:
-            parameter.grad = None
-        loss.backward(seed, retain_graph=keep)
-        gradients = [parameter.grad for parameter in self.parameters]
-        for parameter, gradient in zip(self.parameters, held, strict=True):
-            parameter.grad = gradient
-        return gradients
+    def add_if_finite(self, losses: dict[int, Tensor], fraction: float) -> bool:
+        """The same, unless a gradient is not finite. Returns whether they were added."""
+        earlier = [list(column) for column in self.columns]
+        self.add(losses, fraction)
+        if all(map(all_finite, self.columns)):
+            return True
+        self.columns = earlier
+        return False
 
     def average_over_ranks(self) -> None:
-        # 1 for a dense gradient and 2 for a sparse one: a rank that has none must send the same kind.
-        kinds = torch.tensor(
-            [[0 if g is None else 1 + g.is_sparse for g in column] for column in self.columns],
-            device=self.parameters[0].device,
-        )
-        dist.all_reduce(kinds, dist.ReduceOp.MAX)
-        for k, i in kinds.nonzero().tolist():
-            gradient = self.columns[k][i]
+        # A rank without a gradient must send zeros in the layout that the others use.
+        local = [[_layout(gradient) for gradient in column] for column in self.columns]
+        layouts = torch.tensor(local, device=self.parameters[0].device)
+        dist.all_reduce(layouts, dist.ReduceOp.MAX)
+        for k, position in layouts.nonzero().tolist():
+            gradient = self.columns[k][position]
             if gradient is None:
                 gradient = torch.zeros_like(self.parameters[k])
-                gradient = gradient.to_sparse(1) if kinds[k, i] == 2 else gradient
+                if layouts[k, position] == SPARSE:
+                    gradient = gradient.to_sparse(1)
             gradient = gradient / dist.get_world_size()
             dist.all_reduce(gradient)
-            self.columns[k][i] = gradient
+            self.columns[k][position] = gradient
 
-    def grams(self, weights: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
-        """GᵀG, and GᵀPG where the optimisers would step by −lr·P·(G weights); the same without weights."""
-        device, rate = self.parameters[0].device, learning_rate(self.optimizers)
-        both = torch.zeros(2, self.losses, self.losses, dtype=torch.float64, device=device)
+    def gram(self, weights: Array | None = None) -> Gram:
+        """The Gram matrix. With `weights`, it is also preconditioned for a step along G·weights."""
+        device = self.parameters[0].device
+        largest = preconditioner.largest_learning_rate(self.optimizers)
+        sums = torch.zeros(2, self.losses, self.losses, dtype=torch.float64, device=device)
         for (parameter, group, optimizer), column in zip(self.owners, self.columns, strict=True):
-            for place, block in _blocks(column):
-                block /= self.scale
-                plain = stepped = block @ block.T
+            for block in _blocks(column):
+                values = block.values.div_(self.scale)
+                plain = values @ values.T
+                preconditioned = plain
                 if weights is not None:
-                    gradient = torch.as_tensor(weights).to(block) @ block
-                    gain = _gain(group, optimizer.state.get(parameter, {}), place, gradient)
-                    stepped = (block * gain) @ block.T * (float(group["lr"]) / rate if rate else 1.0)
-                both += torch.stack([plain, stepped]).to(device)
-        result = both.cpu().numpy()
-        return result[0], (result[1] + result[1].T) / 2
+                    state = optimizer.state.get(parameter, {})
+                    moment = partial(_moment, state, parameter, block)
+                    gradient = torch.as_tensor(weights).to(values) @ values
+                    diagonal = preconditioner.diagonal(group, float(state.get("step", 0)), moment, gradient)
+                    relative = preconditioner.group_learning_rate(group) / largest if largest else 1.0
+                    preconditioned = (values * diagonal) @ values.T * relative
+                sums += torch.stack([plain, preconditioned]).to(device)
+        matrix, skewed = sums.cpu().numpy()
+        return Gram(matrix, (skewed + skewed.T) / 2)
 
-    def slopes(self, direction: Sequence[Tensor]) -> np.ndarray:
+    def slopes(self, direction: Sequence[Tensor]) -> Array:
         """The derivative of each loss along `direction`."""
         slopes = np.zeros(self.losses)
-        for column, step in zip(self.columns, direction, strict=True):
-            slopes += [0.0 if g is None else float((g * step).sum()) for g in column]
+        for column, move in zip(self.columns, direction, strict=True):
+            slopes += [dot(gradient, move) for gradient in column]
         return slopes / self.scale
 
-    def apply(self, weights: np.ndarray) -> None:
-        """Add the weighted gradients to `.grad`, and let go of them."""
+    def apply(self, weights: Array) -> None:
+        """Add the weighted gradients to `.grad`, and release them."""
         for parameter, column in zip(self.parameters, self.columns, strict=True):
-            terms = [(g, float(w)) for g, w in zip(column, weights, strict=True) if g is not None]
+            pairs = zip(column, weights.tolist(), strict=True)
+            terms = [(gradient, weight) for gradient, weight in pairs if gradient is not None]
+            terms.sort(key=lambda term: term[0].is_sparse)
             column.clear()
-            for gradient, weight in sorted(terms, key=lambda term: term[0].is_sparse):
+            for gradient, weight in terms:
                 if parameter.grad is not None:
                     parameter.grad.add_(gradient, alpha=weight)
                 elif gradient.is_sparse:
@@ -109,54 +123,37 @@ class Jacobian:
                     parameter.grad = torch.mul(gradient, weight, out=torch.empty_like(parameter))
 
 
-def _reentrant(loss: Tensor) -> bool:
-    stack, seen = [loss.grad_fn], set()
-    while stack:
-        if (node := stack.pop()) is not None and node not in seen:
-            if node.name() == "CheckpointFunctionBackward":
-                return True
-            seen.add(node)
-            stack.extend(following for following, _ in node.next_functions)
-    return False
+def _layout(gradient: Tensor | None) -> int:
+    if gradient is None:
+        return ABSENT
+    return SPARSE if gradient.is_sparse else DENSE
 
 
-def _blocks(column: list[Tensor | None]) -> Iterator[tuple[Any, Tensor]]:
-    """Pieces of one parameter's Jacobian, a row per loss, with their place in the flat parameter."""
+def _blocks(column: list[Tensor | None]) -> Iterator[Block]:
     given = [gradient for gradient in column if gradient is not None]
     if not given:
         return
-    dtype = torch.promote_types(given[0].dtype, torch.float32)
     rows = None
-    if all(gradient.is_sparse for gradient in given):  # only the rows of an embedding that were looked up
+    if all(gradient.is_sparse for gradient in given):
         rows = torch.cat([gradient.coalesce().indices()[0] for gradient in given]).unique()
-    flat = [None if g is None else (g if rows is None else g.index_select(0, rows)).to_dense() for g in column]
-    flat = [None if g is None else g.reshape(-1) for g in flat]
-    sample = next(g for g in flat if g is not None)
-    for start in range(0, len(sample), _CHUNK):
-        span = slice(start, start + _CHUNK)
-        pieces = [torch.zeros_like(sample[span]) if g is None else g[span] for g in flat]
-        yield (rows, span), torch.stack(pieces).to(dtype)
+    flat = [None if gradient is None else _flatten(gradient, rows) for gradient in column]
+    example = next(gradient for gradient in flat if gradient is not None)
+    dtype = torch.promote_types(example.dtype, torch.float32)
+    for start in range(0, len(example), CHUNK):
+        span = slice(start, start + CHUNK)
+        pieces = [torch.zeros_like(example[span]) if gradient is None else gradient[span] for gradient in flat]
+        yield Block(torch.stack(pieces).to(dtype), rows, span)
 
 
-def _gain(group: dict[str, Any], state: dict[str, Any], place: Any, gradient: Tensor) -> Tensor | float:
-    """The diagonal P: what the optimiser multiplies a steady gradient by, once it has seen `gradient`."""
+def _flatten(tensor: Tensor, rows: Tensor | None) -> Tensor:
+    if rows is not None:
+        tensor = tensor.index_select(0, rows)
+    return as_real(tensor.to_dense()).reshape(-1)
 
-    def past(*keys: str) -> Tensor | float:
-        rows, span = place
-        for key in keys:
-            if key in state:
-                return (state[key] if rows is None else state[key][rows]).reshape(-1)[span]
+
+def _moment(state: Mapping[str, Any], parameter: Tensor, block: Block, key: str) -> Tensor | float:
+    """The entries of an optimiser's running moment that belong to `block`. A factored moment counts as zero."""
+    moment = state.get(key)
+    if not isinstance(moment, Tensor) or moment.shape != parameter.shape:
         return 0.0
-
-    momentum = 1 / (1 - min(group.get("momentum", 0.0), 0.999))
-    if "betas" in group:  # the Adam family
-        beta, step = float(group["betas"][1]), float(state.get("step", 0)) + 1
-        square = (beta * past("exp_avg_sq") + (1 - beta) * gradient**2) / (1 - beta**step)
-        square = torch.maximum(square, torch.as_tensor(past("exp_inf")) ** 2)
-    elif "centered" in group:  # RMSprop
-        square = group["alpha"] * past("square_avg") + (1 - group["alpha"]) * gradient**2
-    elif "lr_decay" in group:  # Adagrad
-        square = past("sum") + gradient**2
-    else:
-        return momentum
-    return torch.where(square > 0, momentum / (square.sqrt() + group["eps"]), 0.0)
+    return _flatten(moment, block.rows)[block.span]

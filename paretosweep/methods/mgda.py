@@ -2,17 +2,20 @@
 
 import numpy as np
 
-from paretosweep.methods.base import Method
+from paretosweep.methods.rule import Array, Gram, Losses, Rule, State, normalised
 from paretosweep.methods.subproblem import solve_quadratic
 
 
-def min_norm(gram: np.ndarray) -> np.ndarray:
+def min_norm(gram: Array) -> Array:
     """The α on the simplex that minimises ‖Gα‖."""
     return solve_quadratic(np.zeros(len(gram)), gram)
 
 
-class MGDA(Method):
+class MGDARule(Rule[State]):
     """Descends along the shortest convex combination of the gradients. The ray plays no part."""
 
-    def combine(self, losses: np.ndarray, gram: np.ndarray, here: np.ndarray) -> np.ndarray:
-        return min_norm(gram)
+    def weigh(self, state: State, losses: Losses, gram: Gram | None) -> tuple[Array, State]:
+        assert gram is not None
+        weights = losses.expand(min_norm(gram.among(losses.present)))
+        state.alpha = normalised(weights)
+        return weights, state

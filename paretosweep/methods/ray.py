@@ -10,24 +10,21 @@ from paretosweep.errors import InputError, suggest
 
 @dataclass(frozen=True)
 class Ray:
-    """Its target is the point of the front where every r·(loss − b) is equal."""
+    """Its target is the point of the front where all weighted losses r·(loss − b) are equal."""
 
     preference: dict[str, float]
     reference: dict[str, float] = field(default_factory=dict)
 
     @classmethod
     def of(cls, preference: Mapping[str, float], reference: Mapping[str, float] | None = None) -> "Ray":
-        """A checked ray, whose reference names every objective."""
-        reference = {} if reference is None else reference
-        for key, numbers in (("preference", preference), ("reference", reference)):
-            if not isinstance(numbers, Mapping):
-                raise InputError(f"{key}: {numbers!r} must map names to numbers, as in {{'error': 1}}.")
-            for name, value in numbers.items():
-                if name not in preference:
-                    raise InputError(f"reference: {name!r} has no preference. {suggest(name, preference)}")
-                number = value.item() if hasattr(value, "item") else value
-                if not isinstance(number, Real) or not math.isfinite(number):
-                    raise InputError(f"{key}.{name}: {value!r} must be a finite number.")
+        """A checked ray, whose reference point names every objective."""
+        if reference is None:
+            reference = {}
+        _require_numbers("preference", preference)
+        _require_numbers("reference", reference)
+        for name in reference:
+            if name not in preference:
+                raise InputError(f"reference: {name!r} has no preference. {suggest(name, preference)}")
         for name, value in preference.items():
             if value < 0:
                 raise InputError(f"preference.{name}: {value} is negative. Use 0 or more; 0 is 'do not care'.")
@@ -48,21 +45,32 @@ class Ray:
             if name not in self.preference:
                 raise InputError(f"preference: {name!r} is missing. Give it a weight; 0 is 'do not care'.")
 
-    def gaps(self, losses: Mapping[str, float]) -> list[float]:
-        """r·(loss − b) of each objective that counts, with r scaled to sum to one."""
+    def weighted_losses(self, losses: Mapping[str, float]) -> list[float]:
+        """r·(loss − b) of each objective with a positive preference, with r scaled to sum to one."""
         total = sum(self.preference.values())
-        return [r / total * (losses[n] - self.reference.get(n, 0.0)) for n, r in self.preference.items() if r]
+        return [r / total * (losses[name] - self.reference.get(name, 0.0)) for name, r in self.preference.items() if r]
 
     def chebyshev(self, losses: Mapping[str, float]) -> float:
-        """The largest gap, which the ray minimises; infinite where a loss is not finite."""
-        gaps = self.gaps(losses)
-        return max(gaps) if all(map(math.isfinite, gaps)) else math.inf
+        """The largest weighted loss, which the ray minimises. It is infinite if a loss is not finite."""
+        weighted = self.weighted_losses(losses)
+        if not all(map(math.isfinite, weighted)):
+            return math.inf
+        return max(weighted)
 
     def rank(self, losses: Mapping[str, float]) -> tuple[float, float]:
-        """Lower is better. Where one loss is stuck at its least, the largest gaps tie and the others decide."""
-        return self.chebyshev(losses), sum(self.gaps(losses))
+        """A sort key, lower being better. If the Chebyshev values tie, the sum of the weighted losses decides."""
+        return self.chebyshev(losses), sum(self.weighted_losses(losses))
 
     def miss(self, losses: Mapping[str, float]) -> float:
-        """The spread between the gaps: zero on the ray."""
-        gaps = self.gaps(losses)
-        return max(gaps) - min(gaps)
+        """The spread between the weighted losses, which is zero on the ray."""
+        weighted = self.weighted_losses(losses)
+        return max(weighted) - min(weighted)
+
+
+def _require_numbers(key: str, numbers: object) -> None:
+    if not isinstance(numbers, Mapping):
+        raise InputError(f"{key}: {numbers!r} must map names to numbers, as in {{'error': 1}}.")
+    for name, value in numbers.items():
+        number = value.item() if hasattr(value, "item") else value
+        if not isinstance(number, Real) or not math.isfinite(number):
+            raise InputError(f"{key}.{name}: {value!r} must be a finite number.")

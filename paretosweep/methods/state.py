@@ -1,26 +1,43 @@
-"""State as plain numbers, so that it can be stored without pickle."""
+"""Dataclasses of arrays as plain numbers, so that they can be stored without pickle."""
 
-import copy
-from collections.abc import Mapping
-from typing import Any, ClassVar
+from collections.abc import Iterator, Mapping
+from dataclasses import fields, is_dataclass
+from typing import Any
 
 import numpy as np
 
 
-class Stateful:
-    saved: ClassVar[tuple[str, ...]] = ()  # the attributes that change as training goes on
+def stored_as(key: str | None) -> dict[str, str | None]:
+    """Field metadata that gives the field's key in a state dict. None leaves the field out."""
+    return {"key": key}
 
-    def state_dict(self) -> dict[str, Any]:
-        def plain(value: Any) -> Any:
-            if isinstance(value, Stateful):
-                return value.state_dict()
-            return value.tolist() if isinstance(value, np.ndarray | np.generic) else copy.deepcopy(value)
 
-        return {name: plain(getattr(self, name)) for name in self.saved}
+def to_plain(state: Any) -> dict[str, Any]:
+    plain = {}
+    for name, key in _stored_fields(state):
+        value = getattr(state, name)
+        if is_dataclass(value):
+            value = to_plain(value)
+        elif isinstance(value, np.ndarray | np.generic):
+            value = value.tolist()
+        plain[key] = value
+    return plain
 
-    def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        for name in self.saved:
-            if isinstance(current := getattr(self, name), Stateful):
-                current.load_state_dict(state[name])
-            else:
-                setattr(self, name, (np.array if isinstance(current, np.ndarray) else copy.deepcopy)(state[name]))
+
+def load_plain(state: Any, plain: Mapping[str, Any]) -> None:
+    """Set the fields of `state` to what `to_plain` returned."""
+    for name, key in _stored_fields(state):
+        current = getattr(state, name)
+        if is_dataclass(current):
+            load_plain(current, plain[key])
+        elif isinstance(current, np.ndarray):
+            setattr(state, name, np.array(plain[key]))
+        else:
+            setattr(state, name, plain[key])
+
+
+def _stored_fields(state: Any) -> Iterator[tuple[str, str]]:
+    for field in fields(state):
+        key = field.metadata.get("key", field.name)
+        if key is not None:
+            yield field.name, key

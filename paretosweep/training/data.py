@@ -1,108 +1,29 @@
 """Batches from tensors, Datasets and DataLoaders, behind one interface."""
 
+import copy
 import itertools
 import math
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor
-from torch.utils.data import DataLoader, Dataset, IterableDataset, TensorDataset
+from torch.utils.data import (
+    DataLoader,
+    Dataset,
+    IterableDataset,
+    RandomSampler,
+    SequentialSampler,
+    Subset,
+    TensorDataset,
+    default_collate,
+)
 
 from paretosweep.errors import InputError
+from paretosweep.training.splits import Batch, Excerpt, Split, TensorSplit, random_rows
+from paretosweep.training.trees import map_leaves, map_tensors, tensors
 
-Batch = tuple[Any, Any]
-
-
-def tree_map(function: Callable[..., Any], *trees: Any) -> Any:
-    """Apply `function` to the tensors in like-shaped tuples, lists and dicts."""
-    first = trees[0]
-    if isinstance(first, Tensor):
-        return function(*trees)
-    if isinstance(first, np.ndarray) and len(trees) > 1:  # batches that are being joined
-        return np.concatenate(trees)
-    if isinstance(first, Mapping):
-        mapped = {key: tree_map(function, *(tree[key] for tree in trees)) for key in first}
-        # Hugging Face outputs are read by attribute as well as by key.
-        return type(first)(**mapped) if hasattr(first, "__dataclass_fields__") else mapped
-    if isinstance(first, tuple | list):
-        if first and isinstance(first[0], str | int | float):  # a batch of texts or plain numbers
-            return [text for tree in trees for text in tree]
-        items = [tree_map(function, *parts) for parts in zip(*trees, strict=True)]
-        return type(first)(*items) if hasattr(first, "_fields") else type(first)(items)
-    return first
-
-
-def leaves(tree: Any) -> list[Tensor]:
-    found: list[Tensor] = []
-    tree_map(found.append, tree)
-    return found
-
-
-class Split:
-    """The rows of one split. The base class is a problem without data: one empty batch."""
-
-    rows: int | None = 1
-    has_data = False
-
-    def batches_per_epoch(self, size: int) -> int | None:
-        return None if self.rows is None else max(self.rows // size, 1)
-
-    def in_order(self, size: int) -> Iterator[Batch]:
-        yield None, None
-
-    def shuffled(self, size: int, seed: int, skip: int) -> Iterator[Batch]:
-        """One epoch without its first `skip` batches. A last batch that is not full is left out."""
-        return self.in_order(size)
-
-    def forever(self, size: int, seed: int, done: int) -> Iterator[Batch]:
-        """Epoch after epoch. The order depends only on `seed`, so a run can go on after `done` batches."""
-        length = self.batches_per_epoch(size)
-        first, skip = divmod(done, length) if length else (done, 0)
-        for epoch in itertools.count(first):
-            empty = True
-            for batch in self.shuffled(size, (seed * 1_000_003 + epoch) % 2**32, skip):
-                empty = False
-                yield batch
-            if empty and not skip:
-                raise InputError("Problem: `train` gave no batch. It must be readable again for each epoch.")
-            skip = 0
-
-
-class TensorSplit(Split):
-    has_data = True
-    rows: int
-
-    def __init__(self, name: str, data: Batch, device: torch.device) -> None:
-        tensors = leaves(data)
-        lengths = {len(tensor) if tensor.dim() else 0 for tensor in tensors}
-        if not leaves(data[0]) or (data[1] is not None and not leaves(data[1])):
-            raise InputError(f"Problem: `{name}` must hold torch tensors. Convert arrays with torch.as_tensor.")
-        if len(lengths) != 1 or 0 in lengths:
-            raise InputError(f"Problem: `{name}` has tensors of {sorted(lengths)} rows. All need the same, not 0.")
-        self.rows, self.device = lengths.pop(), device
-        if device.type == "cuda" and sum(t.nbytes for t in tensors) < torch.cuda.mem_get_info(device)[0] / 4:
-            data = tree_map(lambda tensor: tensor.to(device), data)
-        self.data, self.home = data, leaves(data)[0].device
-
-    def _moved(self, batch: Batch) -> Batch:
-        if self.home == self.device:
-            return batch
-        return tree_map(lambda tensor: tensor.to(self.device, non_blocking=True), batch)
-
-    def take(self, index: Tensor) -> Batch:
-        """A copy of these rows, so that a model which works in place cannot change the data."""
-        return self._moved(tree_map(lambda tensor: tensor.index_select(0, index), self.data))
-
-    def in_order(self, size: int) -> Iterator[Batch]:
-        return map(self.take, torch.arange(self.rows, device=self.home).split(size))
-
-    def shuffled(self, size: int, seed: int, skip: int) -> Iterator[Batch]:
-        if size >= self.rows:
-            return self.in_order(size)
-        order = torch.randperm(self.rows, generator=torch.Generator().manual_seed(seed))
-        return map(self.take, order.to(self.home, non_blocking=True).split(size)[skip : self.rows // size])
+__all__ = ["Batch", "LoaderSplit", "Split", "TensorSplit", "as_split"]
 
 
 class LoaderSplit(Split):
@@ -111,52 +32,154 @@ class LoaderSplit(Split):
     has_data = True
 
     def __init__(self, name: str, source: Any, device: torch.device, workers: int) -> None:
-        self.name, self.source, self.device, self.workers = name, source, device, workers
-        self.is_loader = isinstance(source, DataLoader)
-        dataset = source.dataset if self.is_loader else source
-        self.rows = len(dataset) if hasattr(dataset, "__len__") else None
+        self.name = name
+        self.device = device
+        self.workers = workers
+        self.loader = source if isinstance(source, DataLoader) else None
+        self.dataset = source if self.loader is None else source.dataset
+        self.collate = getattr(source, "collate_fn", None) or default_collate
+        self.is_stream = isinstance(self.dataset, IterableDataset)
+        self.rows = len(self.dataset) if hasattr(self.dataset, "__len__") else None
         if self.rows == 0:
             raise InputError(f"Problem: `{name}` has no rows.")
+        self._moves = torch.accelerator.is_available()
+        self._row_limit: int | None = None  # of a sample that is the beginning of a stream
+        self._rows_per_item: list[int] | None = None
+
+    @property
+    def known_finite(self) -> bool:
+        return False
+
+    def batch_size(self, wanted: int) -> int:
+        if self.loader is None:
+            return wanted
+        return self.loader.batch_size or wanted
 
     def batches_per_epoch(self, size: int) -> int | None:
-        if self.rows is not None and self.is_loader:
-            return len(self.source)
-        if self.rows is not None and isinstance(self.source, IterableDataset):
+        if self.rows is not None and self.loader is not None:
+            return len(self.loader)
+        if self.rows is not None and self.is_stream:
             return math.ceil(self.rows / size)
         return super().batches_per_epoch(size)
 
-    def _loader(self, **order: Any) -> DataLoader:
-        if self.is_loader:
-            return self.source
-        collate, pin = getattr(self.source, "collate_fn", None), self.device.type == "cuda"
-        return DataLoader(self.source, num_workers=self.workers, pin_memory=pin, collate_fn=collate, **order)
-
-    def _pair(self, batch: Any) -> Batch:
-        batch = tree_map(lambda tensor: tensor.to(self.device, non_blocking=True), batch)
-        if isinstance(batch, Mapping | Tensor):
-            return batch, batch
-        return batch[0], batch[1] if len(batch) == 2 else tuple(batch[1:]) or batch[0]
-
     def in_order(self, size: int) -> Iterator[Batch]:
-        loader = self._loader(batch_size=size, generator=torch.Generator())
+        loader = self._make_loader(batch_size=size, generator=torch.Generator())
         if loader.drop_last and self.name != "train":
             raise InputError(f"Problem: `{self.name}` drops its last batch, and so rows. Set drop_last=False.")
-        return map(self._pair, loader)
+        if self.loader is not None and loader.generator is not None:
+            loader.generator.manual_seed(0)  # every model sees the rows in one order, so that resamples pair up
+        batches = map(self._as_pair, loader)
+        if self._row_limit is None:
+            return batches
+        return _first_rows(batches, self._row_limit, loader.batch_size)
 
     def shuffled(self, size: int, seed: int, skip: int) -> Iterator[Batch]:
         generator = torch.Generator().manual_seed(seed)
-        if not (self.is_loader or isinstance(self.source, IterableDataset)):
+        if self.loader is None and not self.is_stream:
             order = torch.randperm(self.rows or 0, generator=generator).split(size)
             indices = [index.tolist() for index in order[skip : self.batches_per_epoch(size)]]
-            return map(self._pair, self._loader(batch_sampler=indices, generator=generator))
-        loader = self._loader(batch_size=size, generator=generator)
+            return map(self._as_pair, self._make_loader(batch_sampler=indices, generator=generator))
+        loader = self._make_loader(batch_size=size, generator=generator)
         if loader.generator is not None:
             loader.generator.manual_seed(seed)
         with torch.random.fork_rng([]):  # a loader draws its order from the global generator
             torch.default_generator.manual_seed(seed)
             batches = itertools.islice(loader, skip, None)
             first = list(itertools.islice(batches, 1))
-        return map(self._pair, itertools.chain(first, batches))
+        return map(self._as_pair, itertools.chain(first, batches))
+
+    def rebatched(self, size: int) -> Split:
+        if self.loader is None or self.loader.batch_size is None:
+            return self
+        split = copy.copy(self)
+        split.loader = self._like_loader(self.dataset, size, None if self.is_stream else self.loader.sampler)
+        return split
+
+    def sample(self, limit: int, groups: Callable[[Any], Tensor] | None) -> Split:
+        split = copy.copy(self)
+        if self.rows is None or not self._reads_each_item_once((SequentialSampler, RandomSampler)):
+            split._row_limit = limit
+            return split
+        if self.rows > limit:
+            split.dataset = Subset(self.dataset, random_rows(self.rows, limit).tolist())
+            split.rows = limit
+        if self.loader is not None:
+            split.loader = self._like_loader(split.dataset, self.loader.batch_size, None)
+        return split
+
+    def excerpt(self, size: int) -> Excerpt | None:
+        if self.loader is not None and self.loader.batch_size is None:
+            return _rows_of_one_batch(next(self.in_order(size)))
+        size = min(size, max(self.batch_size(size), 2))
+        items = next(iter(DataLoader(self.dataset, size, collate_fn=list, generator=torch.Generator())))
+        return Excerpt(len(items), lambda span: self._collated(items[span]))
+
+    def rows_per_item(self) -> list[int] | None:
+        if self._rows_per_item is None and self._reads_each_item_once((SequentialSampler,)):
+            singles = DataLoader(self.dataset, 1, collate_fn=self._collated, generator=torch.Generator())
+            self._rows_per_item = [_row_count(batch) for batch in singles]
+        return self._rows_per_item
+
+    def _reads_each_item_once(self, samplers: tuple[type, ...]) -> bool:
+        if self.is_stream:
+            return False
+        return self.loader is None or (self.loader.batch_size is not None and type(self.loader.sampler) in samplers)
+
+    def _make_loader(self, **order: Any) -> DataLoader:
+        if self.loader is not None:
+            return self.loader
+        pin = self.device.type == "cuda"
+        return DataLoader(self.dataset, num_workers=self.workers, pin_memory=pin, collate_fn=self.collate, **order)
+
+    def _like_loader(self, dataset: Any, size: int | None, sampler: Any) -> DataLoader:
+        assert self.loader is not None
+        return DataLoader(
+            dataset,
+            size,
+            sampler=sampler,
+            collate_fn=self.collate,
+            num_workers=self.loader.num_workers,
+            worker_init_fn=self.loader.worker_init_fn,
+            multiprocessing_context=self.loader.multiprocessing_context,
+        )
+
+    def _collated(self, items: list[Any]) -> Batch:
+        own = map_leaves(lambda leaf: leaf, items)  # new containers, since a collate function may pop from them
+        return self._as_pair(self.collate(own))
+
+    def _as_pair(self, batch: Any) -> Batch:
+        if self._moves:
+            batch = map_tensors(lambda tensor: tensor.to(self.device, non_blocking=True), batch)
+        if not isinstance(batch, Sequence):
+            return batch, batch
+        if len(batch) == 1:
+            return batch[0], batch[0]
+        if len(batch) == 2:
+            return batch[0], batch[1]
+        return batch[0], tuple(batch[1:])
+
+
+def _row_count(batch: Batch) -> int:
+    """The length of the first target that has one, or else of the first input."""
+    inputs, target = batch
+    return next((len(tensor) for tensor in tensors((target, inputs)) if tensor.dim()), 1)
+
+
+def _first_rows(batches: Iterator[Batch], limit: int, batch_size: int | None) -> Iterator[Batch]:
+    rows = 0
+    for batch in batches:
+        rows += batch_size or _row_count(batch)
+        yield batch
+        if rows >= limit:
+            return
+
+
+def _rows_of_one_batch(batch: Batch) -> Excerpt | None:
+    try:
+        rows = TensorSplit("batch", batch, tensors(batch)[0].device)
+    except (InputError, IndexError):  # its tensors are not one row for each example, as in a graph
+        return None
+    return rows.excerpt(rows.rows)._replace(independent=False)
 
 
 def as_split(name: str, source: Any, device: torch.device, workers: int) -> Split:
@@ -166,8 +189,8 @@ def as_split(name: str, source: Any, device: torch.device, workers: int) -> Spli
         source = source.tensors
     if isinstance(source, tuple | list) and len(source) == 2:
         return TensorSplit(name, (source[0], source[1]), device)
-    is_rows = hasattr(source, "__getitem__") and not isinstance(source, Mapping | Tensor | tuple | str)
-    if isinstance(source, Dataset | DataLoader) or is_rows:
+    is_indexable = hasattr(source, "__getitem__") and not isinstance(source, Mapping | Tensor | tuple | str)
+    if isinstance(source, Dataset | DataLoader) or is_indexable:
         return LoaderSplit(name, source, device, workers)
     raise InputError(
         f"Problem: `{name}` is a {type(source).__name__}. Give (inputs, targets), a Dataset or a DataLoader."

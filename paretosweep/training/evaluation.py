@@ -1,105 +1,197 @@
-"""Losses and metrics on whole splits."""
+"""Losses and metrics of whole splits, equal to those of one call on all rows."""
 
-from collections.abc import Iterable, Mapping
-from typing import Any
+import contextlib
+import itertools
+from collections.abc import Iterator, Mapping
+from typing import Any, Self
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from paretosweep.errors import InputError
-from paretosweep.training.data import Batch, leaves, tree_map
+from paretosweep.training.comparing import REPEATED, differ, rounding_tolerance
+from paretosweep.training.device import call, widen
+from paretosweep.training.eval_mode import evaluating
+from paretosweep.training.joining import BatchingError, Joiner
+from paretosweep.training.layouts import CONSTANTS, Layouts, find_layouts, shape_of
+from paretosweep.training.model_state import ModelState
 from paretosweep.training.problem import Problem
+from paretosweep.training.scoring import needs_autograd, score
+from paretosweep.training.seeding import isolated_randomness, reseed
+from paretosweep.training.settings import Settings
+from paretosweep.training.splits import Batch, Split
+from paretosweep.training.trees import map_leaves, map_tensors, tensors
 
 GATHER_LIMIT = 4 << 30  # bytes of outputs and targets
-RESAMPLES = 400
+ONE_CALL_LIMIT = 256 << 20  # bytes of inputs, for a model that has to see a split in one call
+PROBE_ROWS = 64
+SAMPLE_ROWS = 2048  # of the training split are scored, or SAMPLE_BATCHES if those are more
+SAMPLE_BATCHES = 16
+ROOTS = ("output", "target")
 
 
-def call(model: nn.Module, inputs: Any) -> Any:
-    return model() if inputs is None else model(inputs)
+class Gathered(tuple[Any, Any]):
+    """A split's `(output, target)`, with what resampling needs to know about its rows."""
+
+    layouts: Layouts
+    split: Split
+
+    def __new__(cls, pair: Batch, layouts: Layouts, split: Split) -> Self:
+        gathered = super().__new__(cls, pair)
+        gathered.layouts = layouts
+        gathered.split = split
+        return gathered
 
 
-def full_precision(output: Any) -> Any:
-    return tree_map(lambda t: t.float() if t.dtype in (torch.float16, torch.bfloat16) else t, output)
+class Evaluator:
+    """Scores a model without changing it or the random generators."""
 
+    def __init__(self, problem: Problem, splits: Mapping[str, Split], settings: Settings) -> None:
+        self.problem = problem
+        self.splits = splits
+        self.seed = settings.seed
+        self.batch_size = settings.eval_batch_size or 2 * settings.batch_size
+        self._sample_rows = max(SAMPLE_ROWS, SAMPLE_BATCHES * settings.batch_size)
+        self._needs_autograd = False
+        self._stateful = False  # the model's forward pass changes what later batches give, even in eval mode
+        self._layouts: dict[str, Layouts] = {}
 
-@torch.no_grad()
-def gather(problem: Problem, model: nn.Module, batches: Iterable[Batch]) -> Batch:
-    """The outputs and targets of all batches, joined. The model runs in eval mode."""
-    modes = [(module, module.training) for module in model.modules()]
-    model.eval()
-    parts, size = [], 0
-    try:
-        for inputs, target in batches:
-            part = full_precision(call(model, inputs)), target
-            parts.append(part if problem.summary is None else problem.summary(*part))
-            size += sum(tensor.nbytes for tensor in leaves(parts[-1]))
+    def evaluate(self, state: ModelState, name: str, with_metrics: bool = True) -> tuple[dict[str, float], Gathered]:
+        """A split's values, and what they were computed from.
+
+        With metrics, the values may be reported, so the way in which batches are joined is verified anew.
+        """
+        try:
+            gathered = self.gather(state, name, verify=with_metrics)
+            return self.score(gathered, with_metrics), gathered
+        except BatchingError:
+            if name != "train":
+                raise
+        # Only a sample of the training split is promised, and a single batch needs no joining.
+        split = self._split(name, self.batch_size)
+        with self._session(state, self.seed):
+            gathered = Gathered(self._call(state, next(split.in_order(self.batch_size))), {}, split)
+        return self.score(gathered, with_metrics), gathered
+
+    def score(self, gathered: Batch, with_metrics: bool = True, seed: int | None = None) -> dict[str, float]:
+        with isolated_randomness(self.seed if seed is None else seed):
+            return score(self.problem, gathered, with_metrics)
+
+    def gather(self, state: ModelState, name: str, verify: bool = True) -> Gathered:
+        """The outputs and targets of a whole split, or of the training split's sample."""
+        return self.gather_from(state, name, self._split(name, self._sample_rows), self.batch_size, self.seed, verify)
+
+    def gather_from(self, state: ModelState, name: str, split: Split, size: int, seed: int, verify: bool) -> Gathered:
+        """The same for any batch size and seed."""
+        verify = verify or name not in self._layouts
+        if self._stateful and split.rows is not None:
+            size = split.rows
+            split = split.rebatched(size)
+        with self._session(state, seed):
+            batches = split.in_order(size)
+            first = next(batches, None)
+            if first is None:
+                raise InputError(f"Problem: `{name}` gave no batch. It must be readable again for each evaluation.")
+            spare = map_tensors(torch.clone, first) if verify else None
+            reseed(seed)
+            parts, lengths = self._run(state, itertools.chain([first], batches))
+            stateful = spare is not None and len(parts) > 1 and self._changed(state, spare, parts[0], seed)
+            if verify and not stateful:
+                self._layouts[name] = self._probe(state, split, size)
+        if stateful:
+            self._require_one_call(name, split, first, len(parts))
+            self._stateful = True
+            return self.gather_from(state, name, split, size, seed, verify)
+        layouts = self._layouts[name]
+        if len(parts) == 1:
+            return Gathered(parts[0], layouts, split)
+        joiner = Joiner(layouts, lengths, summarised=self.problem.summary is not None)
+        outputs, targets = zip(*parts, strict=True)
+        return Gathered((joiner.join(ROOTS[0], outputs), joiner.join(ROOTS[1], targets)), layouts, split)
+
+    def _split(self, name: str, sample_rows: int) -> Split:
+        if name != "train":
+            return self.splits[name]
+        groups = None if self.problem.summary else self.problem.groups
+        return self.splits[name].sample(sample_rows, groups)
+
+    @contextlib.contextmanager
+    def _session(self, state: ModelState, seed: int) -> Iterator[None]:
+        with isolated_randomness(seed), evaluating(state.model, state.unchanged()), torch.no_grad():
+            yield
+
+    def _run(self, state: ModelState, batches: Iterator[Batch]) -> tuple[list[Batch], list[set[int]]]:
+        """Each batch's results, and the first dimensions of its tensors."""
+        parts: list[Batch] = []
+        lengths = []
+        size = 0
+        for batch in batches:
+            lengths.append({shape[0] for shape in map(shape_of, tensors(batch)) if shape})
+            part = self._call(state, batch, keep_objects=not parts)
+            parts.append(part)
+            size += sum(tensor.nbytes for tensor in tensors(part) if tensor.layout == torch.strided)
             if size > GATHER_LIMIT:
                 raise InputError(
                     f"A split's outputs take over {GATHER_LIMIT >> 30} GiB. Give the Problem a `summary` "
                     "that shrinks each batch; see 'Large outputs' in docs/problems.md."
                 )
-    finally:
-        for module, mode in modes:
-            module.training = mode
-    return parts[0] if len(parts) == 1 else tree_map(_join, *parts)
+        return parts, lengths
 
+    def _call(self, state: ModelState, batch: Batch, keep_objects: bool = True) -> Batch:
+        """A copy of one batch's output and target. Objects that cannot be joined need not be kept in memory."""
+        inputs, target = batch
+        output = map_tensors(lambda tensor: widen(tensor.detach()), self._forward(state, inputs))
+        part = (output, target) if self.problem.summary is None else self.problem.summary(output, target)
 
-def _join(*parts: Tensor) -> Tensor:
-    if parts[0].dim() == 0:  # one number for a whole batch, such as a learnt temperature
-        if all(torch.equal(part, parts[0]) for part in parts):
-            return parts[0]
-    elif all(part.shape[1:] == parts[0].shape[1:] for part in parts):
-        return torch.cat(parts)
-    raise InputError(
-        f"Outputs or targets of shapes {sorted({tuple(part.shape) for part in parts})[:3]} cannot be joined "
-        "into a whole split. Give each a first dimension of rows and pad the others to one size, or give the "
-        "Problem a `summary`; see 'Large outputs' in docs/problems.md."
-    )
+        def copied(leaf: Any) -> Any:
+            if isinstance(leaf, Tensor):
+                return leaf.detach().clone()  # it may be a parameter, or memory that the next call reuses
+            if isinstance(leaf, np.ndarray):
+                return leaf.copy()
+            return leaf if keep_objects or isinstance(leaf, (*CONSTANTS, torch.Size)) else None
 
+        return map_leaves(copied, part[0]), map_leaves(copied, part[1])
 
-@torch.no_grad()
-def score(problem: Problem, gathered: Batch, with_metrics: bool = True) -> dict[str, float]:
-    """The objectives, and the metrics if they are wanted."""
-    values = {} if problem.summary else _numbers("losses", problem.losses(*gathered))
-    if problem.metrics is not None and (with_metrics or problem.summary):
-        metrics = _numbers("metrics", problem.metrics(*gathered))
-        if twice := sorted(values.keys() & metrics.keys()):
-            raise InputError(f"metrics: {twice[0]!r} is also the name of a loss. Rename one of them.")
-        values |= metrics
-    return values
+    def _forward(self, state: ModelState, inputs: Any) -> Any:
+        if not self._needs_autograd:
+            try:
+                return call(state.model, inputs)
+            except RuntimeError as error:
+                if not needs_autograd(error):
+                    raise
+                self._needs_autograd = True  # the forward pass takes a derivative
+        with torch.enable_grad():
+            return call(state.model, inputs)
 
+    def _changed(self, state: ModelState, batch: Batch, before: Batch, seed: int) -> bool:
+        """Whether the first batch gives something else now, after all the others."""
+        reseed(seed)
+        on_cpu = all(tensor.is_cpu for tensor in tensors(before))
+        return differ(before, self._call(state, batch), REPEATED if on_cpu else rounding_tolerance(state.model))
 
-def _numbers(source: str, values: Any) -> dict[str, float]:
-    if not isinstance(values, Mapping):
-        raise InputError(f"{source}: got a {type(values).__name__}. Return a dict from names to values.")
-    for name, value in values.items():
-        if not isinstance(name, str) or not name:
-            raise InputError(f"{source}: the name {name!r} must be a non-empty string.")
-        if (shape := tuple(np.shape(value))) and np.prod(shape) != 1:
-            raise InputError(f"{source}: {name!r} has shape {shape}. Make it a scalar, as with .mean().")
-    return {name: float(value) for name, value in values.items()}
+    def _require_one_call(self, name: str, split: Split, batch: Batch, batches: int) -> None:
+        size = batches * sum(tensor.nbytes for tensor in tensors(batch[0]))
+        if self._stateful or split.rows is None or size > ONE_CALL_LIMIT:
+            raise BatchingError(
+                f"The model gives another output for the same rows of `{name}` after it has seen others, and the "
+                "split cannot be evaluated in one call. Let its buffers and observers change only while "
+                "`self.training` is true, and draw random numbers from torch's global generator."
+            )
 
-
-def bootstrap(problem: Problem, gathered: Batch, names: list[str], count: int = RESAMPLES) -> list[list[float]]:
-    """The objectives on resamples of the rows. Every model gets the same resamples, so they pair up."""
-    rows = max(len(tensor) for tensor in leaves(gathered) if tensor.dim())
-    generator, results = torch.Generator().manual_seed(0), []
-    for _ in range(count):
-        index = torch.randint(rows, (rows,), generator=generator)
-
-        def resample(t: Tensor, index: Tensor = index) -> Tensor:
-            return t.index_select(0, index.to(t.device)) if t.dim() and len(t) == rows else t
-
-        values = score(problem, tree_map(resample, gathered), with_metrics=False)
-        results.append([values.get(name, np.nan) for name in names])
-    return results
-
-
-def standard_errors(problem: Problem, gathered: Batch, names: list[str]) -> dict[str, float]:
-    """Rough ones, from few resamples. There are none for losses that cannot be taken on resampled rows."""
-    try:
-        errors = np.std(bootstrap(problem, gathered, names, 16), axis=0, ddof=1).tolist()
-    except Exception:
-        return {}
-    return {name: error for name, error in zip(names, errors, strict=True) if np.isfinite(error)}
+    def _probe(self, state: ModelState, split: Split, size: int) -> Layouts:
+        """The layouts of the outputs and targets. They are empty if the problem takes only its own batches."""
+        try:
+            excerpt = split.excerpt(min(max(size, 2), PROBE_ROWS))
+            if excerpt is None or excerpt.items < 2:
+                return {}
+            middle = excerpt.items // 2
+            spans = (slice(None), slice(middle), slice(middle, None), slice(None))
+            results = [self._call(state, excerpt.batch(span)) for span in spans]
+        except Exception:  # the split's own batches ran, so this is a model or a collation for one batch size
+            return {}
+        tolerance = rounding_tolerance(state.model) if excerpt.independent else None
+        layouts: Layouts = {}
+        for root, (whole, *halves, reseeded) in zip(ROOTS, zip(*results, strict=True), strict=True):
+            layouts |= find_layouts(root, whole, halves, reseeded, tolerance)
+        return layouts

@@ -1,7 +1,7 @@
-"""Torch's optimisers by name, their step, and the learning-rate schedule."""
+"""Torch's optimisers by name, and their step."""
 
 import inspect
-import math
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -17,11 +17,64 @@ OPTIMIZERS: dict[str, Any] = {
     for name, value in vars(torch.optim).items()
     if isinstance(value, type) and issubclass(value, Optimizer) and value is not Optimizer
 }
-DECAY = {"linear": 1.0, "plateau": 0.4}  # the last share of the steps, over which the rate falls to zero
+# The arguments that an optimiser passes on to the one that takes the parameters it refuses.
+PASSED_ON = {"adam": ("lr", "betas", "eps"), "adamw": ("lr", "betas", "eps"), "muon": ("lr", "weight_decay")}
+
+Group = dict[str, Any]
 
 
 def build_optimizers(problem: Problem, model: nn.Module, settings: Settings) -> list[Optimizer]:
-    """The named optimiser. Adam and AdamW hand sparse embeddings, which they refuse, to SparseAdam."""
+    """The named optimiser, and others for the parameters that it refuses.
+
+    Under Adam, AdamW and Muon, sparse embeddings go to SparseAdam. Under Muon, all else that is not
+    a real matrix goes to AdamW.
+    """
+    name = _checked_name(settings)
+    groups = _parameter_groups(problem, model)
+    embeddings = [module for module in model.modules() if isinstance(module, nn.Embedding | nn.EmbeddingBag)]
+    sparse = {embedding.weight for embedding in embeddings if embedding.sparse}
+
+    def owner(parameter: Tensor) -> str:
+        if name in PASSED_ON and parameter in sparse:
+            return "sparseadam"
+        if name == "muon" and (parameter.dim() != 2 or parameter.is_complex()):
+            return "adamw"
+        return name
+
+    optimizers = []
+    for kind in dict.fromkeys([name, "adamw", "sparseadam"]):
+        own = _filtered(groups, lambda parameter, kind=kind: owner(parameter) == kind)  # type: ignore[misc]
+        if not own:
+            continue
+        arguments = {"lr": settings.lr} | settings.optimizer_args
+        if kind != name:
+            accepted = inspect.signature(OPTIMIZERS[kind]).parameters
+            arguments = {key: value for key, value in arguments.items() if key in PASSED_ON[name] and key in accepted}
+        if _can_fuse(kind, own, arguments, sparse):
+            arguments.setdefault("fused", True)
+        try:
+            optimizers.append(OPTIMIZERS[kind](own, **arguments))
+        except (TypeError, ValueError) as error:
+            raise InputError(f"train.optimizer_args: {name} refuses {settings.optimizer_args}: {error}") from None
+    add_momentum_buffers(optimizers)
+    return optimizers
+
+
+def add_momentum_buffers(optimizers: list[Optimizer]) -> None:
+    """Give fused SGD all its momentum buffers in advance.
+
+    It would make them uninitialised, and only when all are missing. That fails after a skipped first
+    step, and for a parameter whose first gradient comes late.
+    """
+    for optimizer in optimizers:
+        for group in optimizer.param_groups:
+            if isinstance(optimizer, torch.optim.SGD) and group["fused"] and group["momentum"]:
+                for parameter in group["params"]:
+                    if optimizer.state[parameter].get("momentum_buffer") is None:
+                        optimizer.state[parameter]["momentum_buffer"] = torch.zeros_like(parameter)
+
+
+def _checked_name(settings: Settings) -> str:
     name = settings.optimizer.lower()
     if name not in OPTIMIZERS:
         raise InputError(f"train.optimizer: torch has no {settings.optimizer!r}. {suggest(name, OPTIMIZERS)}")
@@ -31,72 +84,85 @@ def build_optimizers(problem: Problem, model: nn.Module, settings: Settings) -> 
     for key in settings.optimizer_args:
         if key not in accepted:
             raise InputError(f"train.optimizer_args.{key}: {name} has no such argument. {suggest(key, accepted)}")
+    return name
 
+
+def _parameter_groups(problem: Problem, model: nn.Module) -> list[Group]:
     given: list[Any] = list(problem.parameters(model) if problem.parameters else model.parameters())
-    groups = given if given and isinstance(given[0], dict) else [{"params": given}]
-    groups = [group | {"params": [p for p in _tensors(group["params"]) if p.requires_grad]} for group in groups]
-    if not any(group["params"] for group in groups):
+    if not given or not isinstance(given[0], dict):
+        given = [{"params": given}]
+    groups = [group | {"params": _as_list(group["params"])} for group in given]
+    trained = _filtered(groups, lambda parameter: parameter.requires_grad)
+    if not trained:
         raise InputError("Problem: the model has no parameter to train. At least one needs requires_grad.")
-    sparse = {m.weight for m in model.modules() if isinstance(m, nn.Embedding | nn.EmbeddingBag) and m.sparse}
-    apart = sparse if name in ("adam", "adamw") else set()
-
-    def part(is_apart: bool) -> list[dict]:
-        kept = [group | {"params": [p for p in group["params"] if (p in apart) == is_apart]} for group in groups]
-        return [group for group in kept if group["params"]]
-
-    arguments: dict[str, Any] = {"lr": settings.lr} | settings.optimizer_args
-    fusable = all(p.is_floating_point() and p not in sparse for group in part(False) for p in group["params"])
-    if name in ("adam", "adamw", "sgd") and fusable and "foreach" not in arguments:
-        arguments.setdefault("fused", True)
-    try:
-        optimizers = [OPTIMIZERS[name](part(False), **arguments)] if part(False) else []
-    except (TypeError, ValueError) as error:
-        raise InputError(f"train.optimizer_args: {name} refuses {settings.optimizer_args}: {error}") from None
-    if part(True):
-        shared = {key: value for key, value in arguments.items() if key in ("lr", "betas", "eps")}
-        optimizers.append(torch.optim.SparseAdam(part(True), **shared))
-    return optimizers
+    return trained
 
 
-def _tensors(params: Any) -> list[Any]:
+def _as_list(parameters: Any) -> list[Tensor]:
     """Torch also takes one tensor, or tensors with their names."""
-    return [params] if isinstance(params, torch.Tensor) else [p[1] if isinstance(p, tuple) else p for p in params]
+    if isinstance(parameters, Tensor):
+        return [parameters]
+    return [entry[1] if isinstance(entry, tuple) else entry for entry in parameters]
 
 
-def rate_factor(settings: Settings, step: int, steps: int) -> float:
-    """What the learning rate is multiplied by at `step`, counted from 0. Averaging replaces the second half."""
-    warmup = int(settings.warmup * steps)
-    if step < warmup:
-        return (step + 1) / (warmup + 1)
-    done = (step - warmup) / (steps - warmup) / (2 if settings.average else 1)
-    if settings.schedule == "cosine":
-        return (1 + math.cos(math.pi * done)) / 2
-    return min((1 - done) / DECAY[settings.schedule], 1.0) if settings.schedule in DECAY else 1.0
+def _filtered(groups: list[Group], keep: Callable[[Tensor], bool]) -> list[Group]:
+    filtered = [group | {"params": list(filter(keep, group["params"]))} for group in groups]
+    return [group for group in filtered if group["params"]]
+
+
+def _can_fuse(kind: str, groups: list[Group], arguments: dict[str, Any], sparse: set[Tensor]) -> bool:
+    if kind not in ("adam", "adamw", "sgd") or "foreach" in arguments:
+        return False
+    if any((arguments | group).get("dampening") for group in groups):  # its momentum does not start from zero
+        return False
+    return all(p.is_floating_point() and p not in sparse for group in groups for p in group["params"])
 
 
 def take_step(
     optimizers: list[Optimizer], parameters: list[Tensor], scaler: torch.amp.GradScaler | None, clip: float | None
 ) -> None:
     """Step along the gradients, and clear them."""
-    if scaler:  # which refuses an optimiser without gradients
-        optimizers = [o for o in optimizers if any(p.grad is not None for g in o.param_groups for p in g["params"])]
-    if clip:
-        for optimizer in optimizers if scaler else ():
-            scaler.unscale_(optimizer)  # type: ignore[union-attr]
-        _clip(parameters, clip)
-    for optimizer in optimizers:
-        scaler.step(optimizer) if scaler else optimizer.step()
-    if scaler and optimizers:
-        scaler.update()
+    if scaler:
+        _scaled_step(optimizers, parameters, scaler, clip)
+    else:
+        if clip:
+            _clip(parameters, clip)
+        for optimizer in optimizers:
+            optimizer.step()
     for parameter in parameters:
         parameter.grad = None
 
 
+def _scaled_step(
+    optimizers: list[Optimizer], parameters: list[Tensor], scaler: torch.amp.GradScaler, clip: float | None
+) -> None:
+    active = list(filter(_has_gradient, optimizers))  # the scaler refuses an optimiser without gradients
+    if not active:
+        return
+    if clip:
+        for optimizer in active:
+            scaler.unscale_(optimizer)
+        _clip(parameters, clip)
+    for optimizer in active:
+        scaler.step(optimizer)
+    scaler.update()
+
+
+def _has_gradient(optimizer: Optimizer) -> bool:
+    return any(parameter.grad is not None for group in optimizer.param_groups for parameter in group["params"])
+
+
 def _clip(parameters: list[Tensor], limit: float) -> None:
-    """Clip the gradient's norm; torch's own function refuses sparse gradients."""
+    """Clip the gradient's norm. Torch's own function refuses sparse gradients."""
+    gradients = []
     for parameter in parameters:
-        if parameter.grad is not None and parameter.grad.is_sparse:
+        if parameter.grad is None:
+            continue
+        if parameter.grad.is_sparse:
             parameter.grad = parameter.grad.coalesce()
-    gradients = [p.grad.values() if p.grad.is_sparse else p.grad for p in parameters if p.grad is not None]
+            gradients.append(parameter.grad.values())
+        else:
+            gradients.append(parameter.grad)
     if gradients:
-        torch._foreach_mul_(gradients, (limit / (nn.utils.get_total_norm(gradients) + 1e-6)).clamp(max=1))
+        factor = limit / (nn.utils.get_total_norm(gradients) + 1e-6)
+        torch._foreach_mul_(gradients, factor.clamp(max=1))

@@ -13,7 +13,7 @@ SPLITS = ("train", "val", "test")
 
 @dataclass(kw_only=True, eq=False)
 class Problem:
-    """A model, its data and its objectives. Inputs, outputs and targets are tensors, tuples or dicts.
+    """A model, its data and its objectives. Inputs, outputs and targets are tensors, or nests of them.
 
     Attributes:
         model: Builds a new, unmodified model, which is called as `model(input)`.
@@ -24,7 +24,7 @@ class Problem:
         summary: `(output, target) -> (output, target)`, which shrinks each batch of an evaluation
             before it is gathered. `metrics` then gets the gathered summaries, and returns the
             objectives as well.
-        parameters: `model -> parameters`, or groups of them, for the optimiser.
+        parameters: `model -> parameters`, or parameter groups, for the optimiser.
         groups: `target -> tensor` with one id for each row. Rows that share an id, such as those of a
             query, are resampled together for standard errors and intervals.
         data_version: Any text that changes when the raw data does, such as a digest. A sweep does not

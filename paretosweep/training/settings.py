@@ -53,18 +53,22 @@ def parse(section: type[S], values: Any, prefix: Sequence[str] = ()) -> S:
         for fault in error.errors():
             path = [part for part in fault["loc"] if not str(part).startswith("<")]  # <...> tags a union
             key = ".".join(map(str, [*prefix, *path])) or "job"
-            if fault["type"] == "extra_forbidden":
-                text = f"unknown key. {suggest(path[-1], _keys(section, path[:-1]))}"
-            elif fault["type"] == "missing":
-                text = "this key is missing. Add it."
-            elif fault["type"] == "value_error":
-                text = f"{str(fault['ctx']['error']).rstrip('.')}.".replace("?.", "?")
-            elif fault["type"] == "model_type":
-                text = f"{fault['input']!r} is not valid. Write keys with their values, as in {{key: value}}."
-            else:
-                text = f"{fault['input']!r} is not valid. {fault['msg']}."
-            lines.append(f"{key}: {text}")
+            lines.append(f"{key}: {_explain(fault, section, path)}")
         raise InputError(redact("\n".join(lines))) from None
+
+
+def _explain(fault: Any, section: type[Section], path: Sequence[int | str]) -> str:
+    match fault["type"]:
+        case "extra_forbidden":
+            return f"unknown key. {suggest(path[-1], _keys(section, path[:-1]))}"
+        case "missing":
+            return "this key is missing. Add it."
+        case "value_error":
+            text = str(fault["ctx"]["error"]).rstrip(".")
+            return text if text.endswith("?") else f"{text}."
+        case "model_type":
+            return f"{fault['input']!r} is not valid. Write keys with their values, as in {{key: value}}."
+    return f"{fault['input']!r} is not valid. {fault['msg']}."
 
 
 def _keys(annotation: Any, path: Sequence[int | str]) -> list[str]:
