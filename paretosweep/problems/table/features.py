@@ -1,53 +1,112 @@
-"""Columns as the model's inputs. What is fitted on the training rows is kept in JSON's types."""
+"""Columns as the model's inputs. Everything is fitted on the training rows."""
 
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from pydantic import Field
 
-from paretosweep.problems.table.cells import Rows
+from paretosweep.problems.table.options import Scaling
+from paretosweep.problems.table.reading.categories import find_known
+from paretosweep.problems.table.reading.columns import Kind
+from paretosweep.training.settings import Section
 
-Feature = dict[str, Any]
-MOST_CATEGORIES = 10_000
-CLIP = 20  # standard deviations: one wild cell must not swamp its row
+MAX_CATEGORIES = 10_000
+CLIP = 20  # one huge cell must not swamp its row
 CYCLES = (365.2425, 7, 1)  # in days
+MEDIAN_SAMPLE = 50_000
+MAD_TO_STD = 1.4826  # of a normal distribution
 
 
-def read(rows: Rows, name: str, kind: str) -> Any:
-    return {"number": rows.numbers, "date": rows.dates, "category": rows.categories}[kind](name)
+class Feature(Section):
+    """What is stored about one input column."""
+
+    name: str
+    kind: Kind
+    categories: list[str] = []
+    known_fraction: float = Field(default=1.0, ge=0, le=1)  # of the training cells, those among `categories`
+    scaling: Scaling = "robust"
+    center: float = 0.0
+    scale: float = Field(default=1.0, gt=0)
+    flag: bool = False  # whether a further input says that the cell is missing
+    cycles: list[float] = []
+
+    @property
+    def width(self) -> int:
+        return 1 + 2 * len(self.cycles) + self.flag
 
 
-def fit(name: str, kind: str, train: Any) -> Feature | None:
-    """None for a column that is the same in every training row."""
-    missing = pd.isna(train)
+def fit(name: str, kind: Kind, train: Any, scaling: Scaling) -> Feature | None:
+    """None for a column from which nothing can be learnt."""
     if kind == "category":
-        counts = pd.Series(train).value_counts(sort=False)
-        kept = counts[counts > 1].nlargest(MOST_CATEGORIES)  # one seen once is like an unseen one
-        varies = len(kept) > 1 or (len(kept) == 1 and kept.iloc[0] < len(train))
-        return {"name": name, "kind": kind, "categories": sorted(kept.index)} if varies else None
-    given = train[~missing]
+        return _fit_categories(name, train)
+    missing = np.isnan(train)
+    given = train[~missing] if missing.any() else train
     if not given.size or (given.min() == given.max() and not missing.any()):
         return None
-    scale = {"mean": float(given.mean()), "scale": float(given.std()) or 1.0, "flag": bool(missing.any())}
-    cycles = [days for days in CYCLES if np.ptp(given) >= days and np.ptp(given % days)] if kind == "date" else []
-    return {"name": name, "kind": kind, **scale, "cycles": cycles}
+    center, scale = _median_and_spread(given) if scaling == "robust" else (given.mean(), given.std())
+    cycles = []
+    if kind == "date":
+        cycles = [days for days in CYCLES if np.ptp(given) >= days and np.ptp(given % days)]
+    flag = bool(missing.any())
+    return Feature(name=name, kind=kind, scaling=scaling, center=center, scale=scale or 1.0, flag=flag, cycles=cycles)
 
 
-def encode(feature: Feature, values: Any) -> list[np.ndarray]:
-    """A category is its number from 1, or 0 if it is missing or unseen. The rest are standardised."""
-    if feature["kind"] == "category":
-        known = pd.Index(feature["categories"], dtype="str").get_indexer(values.categories)
+def _fit_categories(name: str, train: pd.Categorical) -> Feature | None:
+    counts = pd.Series(train).value_counts(sort=False)
+    kept = counts[counts > 1].nlargest(MAX_CATEGORIES)  # one that was seen once is like an unseen one
+    if kept.empty or kept.iloc[0] == len(train):
+        return None
+    known_fraction = kept.sum() / counts.sum()
+    return Feature(name=name, kind="category", categories=list(kept.sort_index().index), known_fraction=known_fraction)
+
+
+def _median_and_spread(values: np.ndarray) -> tuple[float, float]:
+    """The spread leaves out the cells at the median, so that a column of mostly zeros has one too."""
+    median = _median(values)
+    others = values[values != median]
+    if not others.size:
+        return median, 0.0
+    return median, MAD_TO_STD * _median(np.abs(_sample(others) - median))
+
+
+def _median(values: np.ndarray) -> float:
+    """One of the values, and never the mean of an ordinary and a huge one."""
+    return float(np.quantile(_sample(values), 0.5, method="lower"))
+
+
+def _sample(values: np.ndarray) -> np.ndarray:
+    if len(values) <= MEDIAN_SAMPLE:
+        return values
+    return values[np.random.default_rng(0).integers(len(values), size=MEDIAN_SAMPLE)]
+
+
+def encode(feature: Feature, values: Any, stored_as_numbers: bool = False) -> list[np.ndarray]:
+    """The feature's `width` inputs. A category is its number from 1, or 0 if it is missing or unseen."""
+    if feature.kind == "category":
+        known = find_known(feature.categories, values.categories, stored_as_numbers)
         return [np.append(known + 1, 0)[values.codes].astype(np.float32)]
-    parts = [((values - feature["mean"]) / feature["scale"]).clip(-CLIP, CLIP)]
-    parts += [wave(2 * np.pi * values / days) for days in feature["cycles"] for wave in (np.sin, np.cos)]
-    parts += [np.isnan(values)] * feature["flag"]
-    return [np.nan_to_num(part.astype(np.float32), copy=False) for part in parts]
+    inputs = [_scaled(feature, values)]
+    for days in feature.cycles:
+        angles = 2 * np.pi * values / days
+        inputs += [np.sin(angles).astype(np.float32), np.cos(angles).astype(np.float32)]
+    missing = np.isnan(values)
+    for column in inputs:
+        column[missing] = 0
+    if feature.flag:
+        inputs.append(missing.astype(np.float32))
+    return inputs
 
 
-def width(feature: Feature) -> int:
-    return 1 if feature["kind"] == "category" else 1 + 2 * len(feature["cycles"]) + feature["flag"]
+def _scaled(feature: Feature, values: np.ndarray) -> np.ndarray:
+    """z = (x − center) / scale. Robust scaling gives 2 asinh(z / 2): linear near the center, logarithmic far out."""
+    with np.errstate(over="ignore"):
+        scaled = ((values - feature.center) / feature.scale).astype(np.float32)
+    if feature.scaling == "robust":
+        scaled = 2 * np.arcsinh(scaled / 2)
+    return scaled.clip(-CLIP, CLIP, out=scaled)
 
 
 def in_model_order(features: list[Feature]) -> list[Feature]:
     """Categories last, and otherwise by name, so that the file's order of columns does not matter."""
-    return sorted(features, key=lambda feature: (feature["kind"] == "category", feature["name"].casefold()))
+    return sorted(features, key=lambda feature: (feature.kind == "category", feature.name.casefold()))

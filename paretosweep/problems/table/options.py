@@ -1,4 +1,4 @@
-"""The `args` of the table problem."""
+"""The `args` of the table problem. docs/tables.md describes each."""
 
 from typing import Annotated, Any, Literal, Self
 
@@ -6,13 +6,34 @@ from pydantic import BeforeValidator, Field, model_validator
 
 from paretosweep.training.settings import Section
 
-
-def _texts(value: Any) -> Any:
-    return [str(item) for item in (value if isinstance(value, list | tuple) else [value])]
-
-
-Texts = Annotated[list[str], BeforeValidator(_texts)]
 GAPS = ("parity", "equal-opportunity")
+OBJECTIVE_OPTIONS = {  # the kinds that take each option
+    "group": GAPS,
+    "query": ("ranking",),
+    "at": ("ranking",),
+    "positive": ("binary", *GAPS),
+}
+REQUIRED_OPTIONS = ("group", "query")
+
+
+def column_key(name: object) -> str:
+    """Column names match whatever their letter case and the spaces around and in them."""
+    words = str(name).replace("\ufeff", "").split()
+    return " ".join(words).strip('"').casefold()
+
+
+def _as_texts(value: Any) -> list[str]:
+    if isinstance(value, list | tuple):
+        return [str(item) for item in value]
+    return [str(value)]
+
+
+def _as_label(value: Any) -> Any:
+    return str(value) if isinstance(value, bool) else value
+
+
+Texts = Annotated[list[str], BeforeValidator(_as_texts)]
+Scaling = Literal["robust", "standard"]
 
 
 class Reading(Section):
@@ -24,6 +45,16 @@ class Reading(Section):
     names: Texts = []
     missing: Texts = ["?"]
     date_format: str | None = None
+    sheet: str | None = None
+    multiline: bool = False
+    strip_quotes: bool = False
+    leading_zeros: Literal["code", "number"] = "code"
+
+
+class NetworkShape(Section):
+    width: int = Field(default=64, gt=0)
+    depth: int = Field(default=2, gt=0)
+    dropout: float = Field(default=0.0, ge=0, lt=1)
 
 
 class Objective(Section):
@@ -31,16 +62,31 @@ class Objective(Section):
     target: str
     group: str | None = None
     query: str | None = None
-    positive: bool | str | None = None
-    at: int = Field(default=10, gt=0)
+    positive: Annotated[str | None, BeforeValidator(_as_label)] = None
+    at: int | None = Field(default=None, gt=0)
 
     @model_validator(mode="after")
-    def _complete(self) -> Self:
-        for key, needed in (("group", self.kind in GAPS), ("query", self.kind == "ranking")):
-            if (getattr(self, key) is None) == needed:
-                advice = f"needs `{key}`. Name that column" if needed else f"has no `{key}`. Remove it"
-                raise ValueError(f"kind {self.kind} {advice}")
+    def _options_fit_the_kind(self) -> Self:
+        for option, kinds in OBJECTIVE_OPTIONS.items():
+            given = getattr(self, option) is not None
+            if given and self.kind not in kinds:
+                raise ValueError(f"kind {self.kind} has no `{option}`, which is for {', '.join(kinds)}. Remove it")
+            if not given and self.kind in kinds and option in REQUIRED_OPTIONS:
+                raise ValueError(f"kind {self.kind} needs `{option}`. Name that column")
         return self
+
+    @property
+    def target_kind(self) -> str:
+        return "binary" if self.kind in GAPS else self.kind
+
+    @property
+    def target_id(self) -> str:
+        """Objectives with the same id share a column of labels and the model's outputs."""
+        return f"{self.target_kind}:{column_key(self.target)}"
+
+    @property
+    def group_id(self) -> str:
+        return f"group:{column_key(self.group)}"
 
 
 class Splitting(Section):
@@ -59,7 +105,7 @@ class Splitting(Section):
         return self
 
 
-class Options(Reading):
+class Options(Reading, NetworkShape):
     path: Texts = Field(min_length=1)
     val: Texts = []
     test: Texts = []
@@ -68,22 +114,30 @@ class Options(Reading):
     categorical: Texts = []
     groups_as_features: bool = False
     split: Splitting = Splitting()
-    width: int = Field(default=64, gt=0)
-    depth: int = Field(default=2, gt=0)
-    dropout: float = Field(default=0.0, ge=0, lt=1)
+    resample_groups: bool = True
+    scaling: Scaling = "robust"
 
     @model_validator(mode="after")
-    def _consistent(self) -> Self:
-        objectives = self.objectives.values()
-        if len({objective.query for objective in objectives} - {None}) > 1:
+    def _one_query_column(self) -> Self:
+        columns = {column_key(objective.query) for objective in self.objectives.values() if objective.query}
+        if len(columns) > 1:
             raise ValueError(
                 "the ranking objectives name different `query` columns. They share one ranking, so name one"
             )
-        binary = {objective.target for objective in objectives if objective.kind == "binary"}
+        return self
+
+    @model_validator(mode="after")
+    def _gaps_have_a_classifier(self) -> Self:
+        classified = {objective.target_id for objective in self.objectives.values() if objective.kind == "binary"}
         for name, objective in self.objectives.items():
-            if objective.kind in GAPS and objective.target not in binary:
+            if objective.kind in GAPS and objective.target_id not in classified:
                 raise ValueError(
                     f"objectives.{name} is a gap in predictions of {objective.target!r}, but nothing asks for those "
                     "to be right. Add an objective of kind binary with that target"
                 )
         return self
+
+    @property
+    def query(self) -> str | None:
+        """The column that all ranking objectives name."""
+        return next((objective.query for objective in self.objectives.values() if objective.query), None)

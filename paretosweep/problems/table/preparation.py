@@ -1,135 +1,154 @@
 """From files to arrays, a column at a time. Everything is fitted on the training rows alone."""
 
-import json
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from paretosweep.errors import InputError
-from paretosweep.problems.table import features, hints, splits
-from paretosweep.problems.table.cells import Rows
-from paretosweep.problems.table.files import key, open_sheet
-from paretosweep.problems.table.options import Options
-from paretosweep.problems.table.targets import Target, read_targets, require_in_splits
+from paretosweep.problems.table import features, notes, prepared, roles, splits
+from paretosweep.problems.table.data_version import DataVersion
+from paretosweep.problems.table.options import Options, column_key
+from paretosweep.problems.table.reading.columns import Column, Rows
+from paretosweep.problems.table.reading.files import open_table
+from paretosweep.problems.table.targets import Labels, read_labels, require_in_split
 from paretosweep.training.problem import SPLITS
 
 
+@dataclass
+class RowOrder:
+    """Row numbers in the files. `used` lists the splits one after the other, with each query's rows together."""
+
+    used: np.ndarray
+    split_sizes: list[int]
+    ids: dict[str, np.ndarray]  # each used row's "query" and "unit", where there are any
+
+    def __post_init__(self) -> None:
+        self.train = self.used[: self.split_sizes[splits.TRAIN]]
+        self.sample = np.random.default_rng(0).permutation(len(self.train))[: notes.SAMPLE]  # positions in `used`
+
+
+@dataclass
+class Inputs:
+    """The features so far. `encoded` and `samples` are by column name."""
+
+    fitted: list[features.Feature] = field(default_factory=list)
+    encoded: dict[str, list[np.ndarray]] = field(default_factory=dict)
+    samples: dict[str, np.ndarray] = field(default_factory=dict)
+    warnings: list[str] = field(default_factory=list)
+
+
 def prepare(options: Options, folder: Path) -> None:
-    """Write inputs.npy, labels.npy and queries.npy, with rows in the order of the splits; then schema.json."""
-    roles = _roles(options)
-    paths = [options.path, options.val, options.test]
-    sheets = [[open_sheet(path, options, list(roles.values())) for path in group] for group in paths]
-    given = np.repeat(range(3), [sum(sheet.rows for sheet in group) for group in sheets])
-    habits: dict[str, str] = {}
-    rows, first = Rows([sheet for group in sheets for sheet in group], options, habits), sheets[0][0]
-    listed = {
-        f"{option}.{i}": name for option in ("ignore", "categorical") for i, name in enumerate(getattr(options, option))
-    }
-    for option, name in (roles | listed).items():
-        first.require(name, f"problem.args.{option}: ")
+    rows, by_file = _open(options)
+    first = rows.tables[0]
+    labels = read_labels(rows, options)
+    labelled = labels.labelled_rows()
+    version = DataVersion(labelled)
+    labels.add_to(version)
+    order = _split(rows, options, labels, by_file, version)
 
-    targets, labels = read_targets(rows, options)
-    query = next((objective.query for objective in options.objectives.values() if objective.query), None)
-    queries = splits.query_numbers(rows, query, given) if query else None
-    strata = [labels[name] for name, target in targets.items() if "classes" in target]
-    labelled = np.any([~np.isnan(labels[name]) for name in targets if targets[name]["kind"] != "group"], axis=0)
-    parts = splits.assign(rows, options, np.where(labelled, given, splits.UNUSED), strata, queries)
-    order = np.lexsort([parts] if queries is None else [queries, parts])
-    sizes = np.bincount(parts, minlength=3)[:3].tolist()
-    order = order[: sum(sizes)]
-    used = [i for i in range(3) if i != splits.TEST or sizes[i]]
-    require_in_splits(options, targets, {SPLITS[i]: {n: v[parts == i] for n, v in labels.items()} for i in used})
-
-    train = order[: sizes[0]]
-    sample = np.random.default_rng(0).permutation(len(train))[: hints.SAMPLE]
-    raw = {t["column"]: labels[name][train[sample]] for name, t in targets.items() if t["kind"] != "group"}
-    for name, target in targets.items():
-        if target["kind"] == "regression":
-            target |= {
-                "mean": float(np.nanmean(labels[name][train])),
-                "scale": float(np.nanstd(labels[name][train])),
-            }
-            labels[name] = (labels[name] - target["mean"]) / target["scale"]
-
-    fitted, encoded, notes, warnings = [], {}, [], []
+    inputs = Inputs()
+    lines = []
     for name in first.names:
-        if role := _role(name, options, roles, targets):
-            notes.append(f"{name}: {role}")
-            continue
-        kind = "category" if key(name) in map(key, options.categorical) else rows.kind(name)
-        values = features.read(rows, name, kind) if kind != "empty" else None
-        if values is not None:
-            warnings += hints.identifier(name, kind, np.asarray(values[: min(first.rows, hints.SAMPLE)]))
-        if values is None or (feature := features.fit(name, kind, values[train])) is None:
-            notes.append(f"{name}: not used, since it is empty, constant, or different in every training row")
-            continue
-        fitted.append(feature)
-        encoded[name] = features.encode(feature, values[order])
-        notes.append(f"{name}: {_described(feature, values)}")
-    if not labelled.all():
-        notes.append(f"{(~labelled).sum():,} rows have no label at all, and are left out.")
-    if not fitted:
+        role = roles.other_role(name, options, labels.targets)
+        if role is None:
+            role = _add_feature(inputs, rows.column(name), options, order, version)
+        lines.append(f"{name}: {role}")
+    if not inputs.fitted:
         raise InputError(f"{first.label} has no column to predict from: each is a target, ignored or constant.")
+    if not labelled.all():
+        lines.append(f"{(~labelled).sum():,} rows have no label at all, and are left out.")
+    lines += inputs.warnings + _leak_warnings(inputs, labels, order)
 
-    fitted = features.in_model_order(fitted)
-    numeric = [feature["name"] for feature in fitted if feature["kind"] == "number"]
-    warnings += hints.leaks({name: parts[0][sample] for name, parts in encoded.items()}, numeric, raw)
-    columns = [column for feature in fitted for column in encoded.pop(feature["name"])]
-    inputs = np.lib.format.open_memmap(folder / "inputs.npy", "w+", np.float32, (len(order), len(columns)))
-    for start in range(0, len(order), 8192):  # in blocks that fit the cache
-        inputs[start : start + 8192] = np.stack([column[start : start + 8192] for column in columns], axis=1)
-    np.save(folder / "labels.npy", np.stack([values[order].astype(np.float32) for values in labels.values()]))
-    np.save(folder / "queries.npy", np.empty(0) if queries is None else queries[order])
-    schema = {
-        "features": fitted,
-        "targets": targets,
-        "sizes": sizes,
-        "habits": habits,
-        "notes": notes + warnings,
-    }
-    (folder / "schema.json").write_text(json.dumps(schema))
-
-
-def _roles(options: Options) -> dict[str, str]:
-    """The columns that have a part other than feature, by the option that names them."""
-    named = {
-        f"objectives.{name}.{part}": getattr(o, part)
-        for name, o in options.objectives.items()
-        for part in ("target", "group", "query")
-    }
-    named |= {"split.column": options.split.column, "split.time": options.split.time}
-    return {option: column for option, column in named.items() if column}
-
-
-def _role(name: str, options: Options, roles: dict[str, str], targets: dict[str, Target]) -> str | None:
-    """Why this column is no feature; None if it is one."""
-    parts = {option.rpartition(".")[2] for option, column in roles.items() if key(column) == key(name)}
-    classes: list[str] = next(
-        (t["classes"] for t in targets.values() if key(t["column"]) == key(name) and "classes" in t), []
+    label_arrays = _standardise_labels(labels, order)
+    schema = prepared.Schema(
+        features=features.in_model_order(inputs.fitted),
+        targets=labels.targets,
+        positive_classes=labels.positive_classes,
+        split_sizes=order.split_sizes,
+        inferred_formats=rows.inferred_formats,
+        dialect=first.dialect,
+        data_version=version.hexdigest(),
+        notes=lines,
     )
-    if "target" in parts:
-        return "target" + (f", positive class {classes[1]!r}" if f"binary:{key(name)}" in targets else _some(classes))
-    if "group" in parts and not options.groups_as_features:
-        return f"group{_some(classes)}; not a feature"
-    if parts & {"query", "column"}:
-        return "query" if "query" in parts else "split"
-    return "ignored" if key(name) in map(key, options.ignore) else None
+    input_columns = [column for feature in schema.features for column in inputs.encoded[feature.name]]
+    prepared.save(folder, schema, input_columns, label_arrays | order.ids)
 
 
-def _some(values: list[str]) -> str:
-    return f" ({', '.join(values[:5])}{', ...' * (len(values) > 5)})" if values else ""
+def _open(options: Options) -> tuple[Rows, np.ndarray]:
+    """The rows of all files, and the split of each row's file."""
+    expected = list(roles.named_columns(options).values())
+    tables = []
+    by_file = []
+    for split, paths in enumerate([options.path, options.val, options.test]):
+        for path in paths:
+            table = open_table(path, options, expected)
+            if not table.rows:
+                raise InputError(f"{path} has a header but no rows.")
+            tables.append(table)
+            by_file.append(np.full(table.rows, split, np.int8))
+    roles.require_columns(tables[0], options)
+    return Rows(tables, options, {}), np.concatenate(by_file)
 
 
-def _described(feature: features.Feature, values: Any) -> str:
-    missing = int(pd.isna(values).sum())
-    if feature["kind"] == "category":
-        text = f"{len(feature['categories'])} categories{_some(feature['categories'])}"
-    elif feature["kind"] == "date":
-        text = "dates from {:%Y-%m-%d} to {:%Y-%m-%d}".format(
-            *pd.to_datetime([np.nanmin(values), np.nanmax(values)], unit="D")
-        )
-    else:
-        text = f"numbers from {np.nanmin(values):g} to {np.nanmax(values):g}"
-    return text + (f", {missing:,} missing" if missing else "")
+def _split(rows: Rows, options: Options, labels: Labels, by_file: np.ndarray, version: DataVersion) -> RowOrder:
+    queries = splits.query_numbers(rows, options.query, by_file, version) if options.query else None
+    strata = [labels.values[name] for name, target in labels.targets.items() if target.classes]
+    given = np.where(labels.labelled_rows(), by_file, splits.UNUSED)
+    assignment = splits.assign(rows, options.split, given, version, strata, queries)
+    sizes = np.bincount(assignment.splits, minlength=len(SPLITS))[: len(SPLITS)].tolist()
+    for number, split in enumerate(SPLITS):
+        if sizes[number] or number != splits.TEST:
+            require_in_split(options, labels, split, assignment.splits == number)
+
+    sort_keys = [assignment.splits] if queries is None else [queries, assignment.splits]
+    used = np.lexsort(sort_keys)[: sum(sizes)]
+    ids = {}
+    if queries is not None:
+        ids["query"] = queries[used]
+    if assignment.units is not None and options.resample_groups:
+        ids["unit"] = assignment.units[used]
+    return RowOrder(used, sizes, ids)
+
+
+def _add_feature(inputs: Inputs, column: Column, options: Options, order: RowOrder, version: DataVersion) -> str:
+    """Fit and encode the column. Returns how it was read."""
+    name = column.name
+    kind = "category" if column_key(name) in map(column_key, options.categorical) else column.kind()
+    values = column.read(kind)
+    first_rows = values[: min(column.parts[0].table.rows, notes.SAMPLE)]
+    inputs.warnings += notes.identifier_warnings(name, kind, first_rows)
+    ordered = values[order.used]
+    feature = features.fit(name, kind, ordered[: len(order.train)], options.scaling)
+    if feature is None:
+        return "not used, since it is empty, constant, or different in every training row"
+    version.add(f"feature:{name}", values)
+    inputs.fitted.append(feature)
+    inputs.encoded[name] = features.encode(feature, ordered)
+    unscaled = inputs.encoded[name][0] if kind == "category" else ordered
+    inputs.samples[name] = unscaled[order.sample]
+    return notes.describe(feature, values)
+
+
+def _leak_warnings(inputs: Inputs, labels: Labels, order: RowOrder) -> list[str]:
+    numeric = [feature.name for feature in features.in_model_order(inputs.fitted) if feature.kind == "number"]
+    sampled_rows = order.used[order.sample]
+    targets = {labels.targets[name].column: labels.values[name][sampled_rows] for name in labels.predicted()}
+    return notes.leak_warnings(inputs.samples, numeric, targets)
+
+
+def _standardise_labels(labels: Labels, order: RowOrder) -> dict[str, np.ndarray]:
+    """The labels as the losses take them. Each regression target records its mean and scale."""
+    arrays = {}
+    for name, target in labels.targets.items():
+        values = labels.values[name]
+        if target.kind == "regression":
+            with np.errstate(over="ignore", invalid="ignore"):
+                target.mean = float(np.nanmean(values[order.train]))
+                target.scale = float(np.nanstd(values[order.train]))
+            if not np.isfinite(target.scale):
+                advice = "If it marks a missing value, list it in `missing`."
+                raise InputError(f"The target {target.column!r} holds {np.nanmax(np.abs(values)):g}. {advice}")
+            values = (values - target.mean) / target.scale
+        arrays[name] = values[order.used].astype(np.float32)
+    return arrays

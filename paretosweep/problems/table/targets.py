@@ -1,105 +1,125 @@
-"""The columns that objectives name: labels, groups and queries."""
+"""The columns that objectives name: labels and groups."""
 
-from typing import Any
+from dataclasses import dataclass, field
 
 import numpy as np
 import pandas as pd
+from pydantic import StrictBool, StrictFloat, StrictInt, StrictStr
 
-from paretosweep.errors import InputError, suggest
-from paretosweep.problems.table.cells import NO_VALUE, Rows
-from paretosweep.problems.table.files import key
+from paretosweep.errors import InputError
+from paretosweep.problems.table.classes import NO, YES, Classes
+from paretosweep.problems.table.data_version import DataVersion
 from paretosweep.problems.table.options import GAPS, Objective, Options
-
-YES, NO = {"1", "yes", "y", "true", "t"}, {"0", "-1", "no", "n", "false", "f"}
-MOST_CLASSES, MOST_GROUPS = 1000, 100
-Target = dict[str, Any]
+from paretosweep.problems.table.reading.columns import Rows
+from paretosweep.training.settings import Section
 
 
-def label_id(objective: Objective) -> str:
-    """Objectives with the same id share a column of labels and, but for rankings, the model's outputs."""
-    return f"{'binary' if objective.kind in GAPS else objective.kind}:{key(objective.target)}"
+class Target(Section):
+    """What is stored about a column of labels or groups. The second class of a binary target is the positive one."""
+
+    kind: str
+    column: str
+    classes: list[StrictBool | StrictInt | StrictFloat | StrictStr] = []
+    mean: float = 0.0
+    scale: float = 1.0
 
 
-def read_targets(rows: Rows, options: Options) -> tuple[dict[str, Target], dict[str, np.ndarray]]:
-    """A description of each labelled column, and its values as numbers, with NaN where a row has none."""
-    described: dict[str, Target] = {}
-    values: dict[str, np.ndarray] = {}
+@dataclass
+class Labels:
+    """`targets` and `values` are by target or group id. `values` are NaN where a row has none."""
+
+    targets: dict[str, Target] = field(default_factory=dict)
+    values: dict[str, np.ndarray] = field(default_factory=dict)
+    positive_classes: dict[str, int] = field(default_factory=dict)  # by the name of a gap objective
+    class_names: dict[str, list[str]] = field(default_factory=dict)
+
+    def predicted(self) -> list[str]:
+        return [name for name, target in self.targets.items() if target.kind != "group"]
+
+    def labelled_rows(self) -> np.ndarray:
+        return np.any([~np.isnan(self.values[name]) for name in self.predicted()], axis=0)
+
+    def add_classes(self, name: str, kind: str, classes: Classes) -> None:
+        self.targets[name] = Target(kind=kind, column=classes.column.name, classes=classes.labels())
+        self.values[name] = classes.numbers()
+        self.class_names[name] = [members[0] for members in classes.members]
+
+    def add_to(self, version: DataVersion) -> None:
+        for name, values in self.values.items():
+            if name not in self.class_names:
+                version.add(name, values)
+                continue
+            names = self.class_names[name]
+            if len(names) == 2 and set(names) & YES and set(names) & NO:
+                names = ["1" if text in YES else "0" for text in names]
+            version.add(name, pd.Categorical.from_codes(np.nan_to_num(values, nan=-1).astype(int), names))
+
+
+def read_labels(rows: Rows, options: Options) -> Labels:
+    labels = Labels()
     for objective in options.objectives.values():
-        if (name := label_id(objective)) not in described:
-            kind = name.partition(":")[0]
-            target = described.setdefault(name, {"kind": kind, "column": objective.target})
-            if kind in ("regression", "ranking"):
-                values[name] = rows.numbers(objective.target)
-                if kind == "ranking" and np.nanmin(values[name], initial=0) < 0:
-                    raise InputError(f"The relevance {objective.target!r} has negative values. Shift it to start at 0.")
-            else:
-                given = (
-                    o.positive for o in options.objectives.values() if label_id(o) == name and o.positive is not None
-                )
-                values[name], target["classes"] = _classes(rows, objective.target, kind, next(given, None))
-        if objective.group and (name := f"group:{key(objective.group)}") not in described:
-            values[name], groups = _classes(rows, objective.group, "group", None)
-            described[name] = {"kind": "group", "column": objective.group, "classes": groups}
-    return described, values
+        if objective.target_id not in labels.targets:
+            _read_target(labels, rows, objective, options)
+        if objective.group and objective.group_id not in labels.targets:
+            labels.add_classes(objective.group_id, "group", Classes.read(rows.column(objective.group), "group"))
+    return labels
 
 
-def _classes(rows: Rows, column: str, kind: str, positive: bool | str | None) -> tuple[np.ndarray, list[str]]:
-    labels = pd.Series(rows.categories(column, labels=True))
-    spelt = {label: text for part in reversed(rows.parts) for label, text in part.spellings(column).items()}
-    names = list(labels.cat.categories)
-    real = [name for name in names if name not in NO_VALUE]
-    if real and set(real) <= YES | NO and kind == "binary":
-        sides = [[name for name in real if name in side] for side in (NO, YES)]
-        sides = [side for side in sides if side] if all(sides) else [[name] for name in real]
-    else:
-        numeric = real and all(name.lstrip("-").isdigit() for name in real)
-        sides = [[name] for name in (sorted(real, key=int) if numeric else names)]
-    shown, most = (
-        ", ".join(repr(spelt[side[0]]) for side in sides[:8]),
-        MOST_GROUPS if kind == "group" else MOST_CLASSES,
-    )
-    if len(sides) < 2:
-        what = "group" if kind == "group" else "class"
-        raise InputError(f"The column {column!r} has only one {what} ({shown or 'none'}). It needs at least two.")
-    if kind == "binary" and len(sides) > 2:
-        advice = "Use kind multiclass, or list in `missing` what marks a missing label."
-        raise InputError(f"The binary target {column!r} has {len(sides)} classes: {shown}. {advice}")
-    if len(sides) > most:
-        advice = "Put its values into bands first." if kind == "group" else "For numbers, use kind regression."
-        raise InputError(f"The column {column!r} has {len(sides):,} values, and the limit is {most:,}. {advice}")
-    if kind == "binary" and _is_positive(sides[0], sides[1], positive, labels, column):
-        sides.reverse()
-    numbers = {name: float(i) for i, side in enumerate(sides) for name in side}
-    return np.append([numbers.get(name, np.nan) for name in names], np.nan)[labels.cat.codes], [
-        spelt[s[0]] for s in sides
-    ]
+def _read_target(labels: Labels, rows: Rows, objective: Objective, options: Options) -> None:
+    name = objective.target_id
+    kind = objective.target_kind
+    column = rows.column(objective.target)
+    if kind in ("regression", "ranking"):
+        labels.targets[name] = Target(kind=kind, column=objective.target)
+        labels.values[name] = column.read("number")
+        if kind == "ranking" and (labels.values[name] < 0).any():
+            raise InputError(f"The relevance {objective.target!r} has negative values. Shift it to start at 0.")
+        return
+    classes = Classes.read(column, kind)
+    if kind == "binary":
+        sharing = {other: entry for other, entry in options.objectives.items() if entry.target_id == name}
+        labels.positive_classes |= _put_positive_last(classes, sharing)
+    labels.add_classes(name, kind, classes)
 
 
-def _is_positive(first: list[str], second: list[str], given: bool | str | None, labels: pd.Series, column: str) -> bool:
-    """Whether `first` is the positive class: the one that is given, else yes or the higher number, else the rarer."""
-    if given is None:
-        ordered = second[0] in YES or second[0].lstrip("-").isdigit()
-        return not ordered and labels.isin(first).sum() < labels.isin(second).sum()
-    text = str(given).strip().lower().removesuffix(".")
-    wanted = {text} if text in first + second else YES if text in YES else NO if text in NO else {text}
-    if not wanted & {*first, *second}:
-        raise InputError(f"positive: {given!r} is no class of {column!r}. {suggest(given, first + second)}")
-    return bool(wanted & set(first))
+def _put_positive_last(classes: Classes, objectives: dict[str, Objective]) -> dict[str, int]:
+    """Order the classes as the binary objectives ask. Returns the class that is positive for each gap."""
+    given = {
+        name: classes.find(objective.positive, f"objectives.{name}.positive")
+        for name, objective in objectives.items()
+        if objective.positive is not None
+    }
+    classifiers = {name: number for name, number in given.items() if objectives[name].kind == "binary"}
+    asked = set(classifiers.values())
+    if len(asked) > 1:
+        raise InputError(
+            f"The objectives {' and '.join(classifiers)} name different `positive` classes of "
+            f"{classes.column.name!r}. They share one prediction, so name one."
+        )
+    positive = asked.pop() if asked else classes.default_positive()
+    if positive == 0:
+        classes.members.reverse()
+    gaps = [name for name, objective in objectives.items() if objective.kind in GAPS]
+    return {name: int(given.get(name, positive) == positive) for name in gaps}
 
 
-def require_in_splits(options: Options, described: dict[str, Target], splits: dict[str, dict[str, np.ndarray]]) -> None:
+def require_in_split(options: Options, labels: Labels, split: str, rows: np.ndarray) -> None:
     """Refuse a split on which an objective would mean nothing."""
     advice = "Use more rows or another `split`, or merge rare values."
-    for split, values in splits.items():
-        for name, objective in options.objectives.items():
-            labels, where = values[label_id(objective)], f"objectives.{name}: the {split} split"
-            if (seen := np.unique(labels[~np.isnan(labels)])).size < 2:
-                count = "only one class or value" if seen.size else "no value"
-                raise InputError(f"{where} has {count} of {objective.target!r}. {advice}")
-            if objective.group:
-                counted = labels == 1 if objective.kind == "equal-opportunity" else slice(None)
-                groups = values[group := f"group:{key(objective.group)}"][counted]
-                for i, spelt in enumerate(described[group]["classes"]):
-                    if not (groups == i).any():
-                        which = "positive row" if objective.kind == "equal-opportunity" else "row"
-                        raise InputError(f"{where} has no {which} of the group {objective.group} = {spelt!r}. {advice}")
+    for name, objective in options.objectives.items():
+        where = f"objectives.{name}: the {split} split"
+        values = labels.values[objective.target_id][rows]
+        given = values[~np.isnan(values)]
+        if not given.size or given.min() == given.max():
+            count = "only one class or value" if given.size else "no value"
+            raise InputError(f"{where} has {count} of {objective.target!r}. {advice}")
+        if not objective.group:
+            continue
+        groups = labels.values[objective.group_id][rows]
+        counted = "row"
+        if objective.kind == "equal-opportunity":
+            groups = groups[values == labels.positive_classes[name]]
+            counted = "positive row"
+        for number, group in enumerate(labels.targets[objective.group_id].classes):
+            if not (groups == number).any():
+                raise InputError(f"{where} has no {counted} of the group {objective.group} = {group!r}. {advice}")
