@@ -1,4 +1,4 @@
-# A concave front, of which a weighted sum finds only the two ends.
+# A concave front, of which a weighted sum finds only the two extreme points.
 name: vlmop2
 problem: {factory: vlmop2, args: {n: 20}}
 rays: 8

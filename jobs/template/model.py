@@ -12,7 +12,8 @@ def loans(rows, seed):
     group = torch.rand(rows, generator=generator) < 0.4
     x = torch.randn(rows, 8, generator=generator)
     x[:, 0] += 1.5 * group
-    repaid = x[:, 0] + x[:, 1] * x[:, 2] + x[:, 3] + 0.5 * torch.randn(rows, generator=generator) > 0.5
+    noise = 0.5 * torch.randn(rows, generator=generator)
+    repaid = x[:, 0] + x[:, 1] * x[:, 2] + x[:, 3] + noise > 0.5
     return x, {"repaid": repaid.float(), "group": group}
 
 

@@ -24,6 +24,7 @@ FILES = {  # SHA-256 of the unpacked files
     "t10k-labels-idx1-ubyte": "0402a96d92fd2663957122ceb108a494c5af83dab82d92729df917d7dec38c34",
 }
 CORNERS = {"left": (0, 0), "right": (8, 8), "top": (0, 8), "bottom": (8, 0)}
+IDX_OF_BYTES = b"\0\0\x08"
 
 
 def download(folder: Path, source: str = SOURCE) -> Path:
@@ -33,37 +34,55 @@ def download(folder: Path, source: str = SOURCE) -> Path:
         for name, checksum in FILES.items():
             if (folder / name).exists():
                 continue
-            try:
-                with urlopen(f"{source}/{name}.gz", timeout=60) as response:
-                    data = gzip.decompress(response.read())
-                if hashlib.sha256(data).hexdigest() != checksum:
-                    raise OSError("its checksum is wrong")
-            except (OSError, EOFError) as error:
-                raise InputError(
-                    f"Could not download {source}/{name}.gz: {error}. Fetch Fashion-MNIST's four IDX files "
-                    "yourself, and set problem.args.path to their folder."
-                ) from None
-            (folder / ".partial").write_bytes(data)
-            (folder / ".partial").replace(folder / name)
+            partial = folder / ".partial"
+            partial.write_bytes(_fetch(f"{source}/{name}.gz", checksum))
+            partial.replace(folder / name)
     return folder
+
+
+def _fetch(url: str, checksum: str) -> bytes:
+    try:
+        with urlopen(url, timeout=60) as response:
+            data = gzip.decompress(response.read())
+        if hashlib.sha256(data).hexdigest() != checksum:
+            raise OSError("its checksum is wrong")
+    except (OSError, EOFError) as error:
+        raise InputError(
+            f"Could not download {url}: {error}. Fetch Fashion-MNIST's four IDX files "
+            "yourself, and set problem.args.path to their folder."
+        ) from None
+    return data
 
 
 def read_idx(folder: Path, name: str) -> Tensor:
     packed = folder / f"{name}.gz"
-    if not packed.exists() and not (folder / name).exists():
+    if packed.exists():
+        data = gzip.decompress(packed.read_bytes())
+    elif (folder / name).exists():
+        data = (folder / name).read_bytes()
+    else:
         raise InputError(f"problem.args.path: {str(folder)!r} has no {name}.gz. Name the folder of the IDX files.")
-    data = gzip.decompress(packed.read_bytes()) if packed.exists() else (folder / name).read_bytes()
-    shape = np.frombuffer(data, ">u4", count=data[3], offset=4).tolist() if data[:3] == b"\0\0\x08" else []
-    if not shape or len(data) != 4 + 4 * len(shape) + math.prod(shape):
+    shape = []
+    if data.startswith(IDX_OF_BYTES):
+        shape = np.frombuffer(data, ">u4", count=data[3], offset=4).tolist()
+    header_size = 4 + 4 * len(shape)
+    if not shape or len(data) != header_size + math.prod(shape):
         raise InputError(f"problem.args.path: {name} in {str(folder)!r} is no whole IDX file. Fetch it again.")
-    return torch.from_numpy(np.frombuffer(data, np.uint8, offset=4 + 4 * len(shape)).reshape(shape).copy())
+    values = np.frombuffer(data, np.uint8, offset=header_size)
+    return torch.from_numpy(values.reshape(shape).copy())
 
 
 def lenet() -> nn.Module:
     return nn.Sequential(
-        *(nn.Conv2d(1, 10, 9), nn.MaxPool2d(2), nn.ReLU()),
-        *(nn.Conv2d(10, 20, 5), nn.MaxPool2d(2), nn.ReLU()),
-        *(nn.Flatten(), nn.Linear(500, 50), nn.ReLU()),
+        nn.Conv2d(1, 10, 9),
+        nn.MaxPool2d(2),
+        nn.ReLU(),
+        nn.Conv2d(10, 20, 5),
+        nn.MaxPool2d(2),
+        nn.ReLU(),
+        nn.Flatten(),
+        nn.Linear(500, 50),
+        nn.ReLU(),
     )
 
 
@@ -75,12 +94,18 @@ def problem(
         raise InputError(f"problem.args: model ({model!r}) is 'lenet' or 'mlp', and items ({items}) is 2, 3 or 4.")
     folder = Path(path).expanduser() if path else download(Path.home() / ".cache/paretosweep/fashion-mnist")
     images, labels, test_images, test_labels = (read_idx(folder, name) for name in FILES)
-    corners, cut = dict(list(CORNERS.items())[:items]), len(images) * 11 // 12
-    sources = [(images[:cut], labels[:cut]), (images[cut:], labels[cut:]), (test_images, test_labels)]
+    corners = dict(list(CORNERS.items())[:items])
+    train_rows = len(images) * 11 // 12
+    sources = [
+        (images[:train_rows], labels[:train_rows]),
+        (images[train_rows:], labels[train_rows:]),
+        (test_images, test_labels),
+    ]
     splits = [overlay(x, y.long(), corners, len(x), seed=0) for x, y in sources]
 
     def build() -> nn.Module:
-        trunk, features = (lenet(), 50) if model == "lenet" else (mlp(36 * 36, width), width)
-        return Heads(trunk, features, items, white=255)
+        if model == "lenet":
+            return Heads(lenet(), 50, items, white=255)
+        return Heads(mlp(36 * 36, width), width, items, white=255)
 
     return classification(build, list(corners), splits)

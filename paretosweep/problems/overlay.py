@@ -13,9 +13,11 @@ Corners = dict[str, tuple[int, int]]  # each item's name, and the row and column
 
 def overlay(images: Tensor, labels: Tensor, corners: Corners, rows: int, seed: int) -> tuple[Tensor, Tensor]:
     """`rows` pictures, each with one random image at every corner, and a column of labels per corner."""
-    generator, side = torch.Generator().manual_seed(seed), images.shape[-1]
+    generator = torch.Generator().manual_seed(seed)
+    side = images.shape[-1]
     size = side + max(max(corner) for corner in corners.values())
-    canvas, columns = torch.zeros(rows, 1, size, size, dtype=images.dtype), []
+    canvas = torch.zeros(rows, 1, size, size, dtype=images.dtype)
+    columns = []
     for top, left in corners.values():
         chosen = torch.randperm(max(rows, len(images)), generator=generator)[:rows] % len(images)
         window = canvas[:, 0, top : top + side, left : left + side]
@@ -29,7 +31,8 @@ class Heads(nn.Module):
 
     def __init__(self, trunk: nn.Module, features: int, items: int, white: int) -> None:
         super().__init__()
-        self.trunk, self.white = trunk, white
+        self.trunk = trunk
+        self.white = white
         self.heads = nn.ModuleList(nn.Linear(features, 10) for _ in range(items))
 
     def forward(self, images: Tensor) -> Tensor:
@@ -44,10 +47,11 @@ def mlp(pixels: int, width: int) -> nn.Module:
 
 def classification(model: Callable[[], nn.Module], names: Sequence[str], splits: list[tuple]) -> Problem:
     def losses(logits: Tensor, labels: Tensor) -> dict[str, Tensor]:
-        return dict(zip(names, map(cross_entropy, logits.unbind(1), labels.unbind(1)), strict=True))
+        return {name: cross_entropy(logits[:, item], labels[:, item]) for item, name in enumerate(names)}
 
     def metrics(logits: Tensor, labels: Tensor) -> dict[str, float]:
         accuracies = (logits.argmax(-1) == labels).double().mean(0).tolist()
         return {f"{name}_accuracy": accuracy for name, accuracy in zip(names, accuracies, strict=True)}
 
-    return Problem(model=model, train=splits[0], val=splits[1], test=splits[2], losses=losses, metrics=metrics)
+    train, val, test = splits
+    return Problem(model=model, train=train, val=val, test=test, losses=losses, metrics=metrics)

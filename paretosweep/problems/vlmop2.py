@@ -19,6 +19,10 @@ def problem(n: int = 20) -> Problem:
     """f1 = 1 − exp(−‖x − e/√n‖²) and f2 = 1 − exp(−‖x + e/√n‖²), with e the vector of ones."""
 
     def losses(x: Tensor, _: None) -> dict[str, Tensor]:
-        return {name: 1 - torch.exp(-(x - sign / n**0.5).square().sum()) for name, sign in (("f1", 1), ("f2", -1))}
+        offset = 1 / n**0.5
+        return {
+            "f1": 1 - torch.exp(-(x - offset).square().sum()),
+            "f2": 1 - torch.exp(-(x + offset).square().sum()),
+        }
 
     return Problem(model=lambda: Point(n), losses=losses)

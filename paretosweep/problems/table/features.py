@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 from pydantic import Field
 
+from paretosweep.errors import InputError
 from paretosweep.problems.table.options import Scaling
 from paretosweep.problems.table.reading.categories import find_known
 from paretosweep.problems.table.reading.columns import Kind
@@ -14,7 +15,7 @@ from paretosweep.training.settings import Section
 MAX_CATEGORIES = 10_000
 CLIP = 20  # one huge cell must not swamp its row
 CYCLES = (365.2425, 7, 1)  # in days
-MEDIAN_SAMPLE = 50_000
+MEDIAN_SAMPLE = 20_000
 MAD_TO_STD = 1.4826  # of a normal distribution
 
 
@@ -44,7 +45,11 @@ def fit(name: str, kind: Kind, train: Any, scaling: Scaling) -> Feature | None:
     given = train[~missing] if missing.any() else train
     if not given.size or (given.min() == given.max() and not missing.any()):
         return None
-    center, scale = _median_and_spread(given) if scaling == "robust" else (given.mean(), given.std())
+    with np.errstate(over="ignore", invalid="ignore"):
+        center, scale = _median_and_spread(given) if scaling == "robust" else (given.mean(), given.std())
+    if not np.isfinite(scale):
+        advice = "If it marks a missing value, list it in `missing`."
+        raise InputError(f"The column {name!r} holds {np.abs(given).max():g}, which is too large to scale. {advice}")
     cycles = []
     if kind == "date":
         cycles = [days for days in CYCLES if np.ptp(given) >= days and np.ptp(given % days)]
@@ -101,9 +106,11 @@ def encode(feature: Feature, values: Any, stored_as_numbers: bool = False) -> li
 def _scaled(feature: Feature, values: np.ndarray) -> np.ndarray:
     """z = (x − center) / scale. Robust scaling gives 2 asinh(z / 2): linear near the center, logarithmic far out."""
     with np.errstate(over="ignore"):
-        scaled = ((values - feature.center) / feature.scale).astype(np.float32)
+        scaled = np.divide(values - feature.center, feature.scale, out=np.empty(len(values), np.float32))
     if feature.scaling == "robust":
-        scaled = 2 * np.arcsinh(scaled / 2)
+        scaled /= 2
+        np.arcsinh(scaled, out=scaled)
+        scaled *= 2
     return scaled.clip(-CLIP, CLIP, out=scaled)
 
 

@@ -90,11 +90,11 @@ def _largest_term(terms: dict[str, np.ndarray], other_targets: list[np.ndarray],
 
 def _explained(values: np.ndarray, labels: np.ndarray) -> float:
     """The fraction of the labels' variance that bins of `values` explain, on rows that they were not fitted on."""
-    given = values[~np.isnan(values)]
+    given = np.sort(values[~np.isnan(values)])
     edges = np.unique(given)
     max_bins = min(len(values) // 10, 256)
     if len(edges) > max_bins:
-        edges = np.quantile(given, np.linspace(0, 1, max_bins))
+        edges = given[np.linspace(0, len(given) - 1, max_bins).astype(int)]
     bins = np.where(np.isnan(values), -1, np.digitize(values, edges))
     means = pd.Series(labels[::2]).groupby(bins[::2]).mean()
     predicted = means.reindex(bins[1::2]).fillna(labels.mean()).to_numpy()

@@ -84,7 +84,7 @@ class Predictor:
         for name in kept:
             if name in predictions:
                 raise InputError(f"keep: {name!r} is also the name of a prediction. Rename that column of the table.")
-        return kept.assign(**predictions)
+        return pd.concat([kept, pd.DataFrame(predictions, index=kept.index)], axis=1)
 
     def _formats_for(self, raw: RawTable) -> dict[str, str]:
         """A file with another separator comes from another program, which may write numbers and dates otherwise."""

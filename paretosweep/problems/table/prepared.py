@@ -40,7 +40,7 @@ def save(folder: Path, schema: Schema, input_columns: list[np.ndarray], labels: 
     rows = sum(schema.split_sizes)
     with open(folder / "inputs.f32", "wb") as file:
         for start in range(0, rows, BLOCK):
-            np.stack([column[start : start + BLOCK] for column in input_columns], axis=1).tofile(file)
+            file.write(np.stack([column[start : start + BLOCK] for column in input_columns], axis=1).data)
     np.savez(folder / "labels.npz", np.array(list(labels)), *labels.values())
     partial = folder / "schema.partial"
     partial.write_text(schema.model_dump_json(), encoding="utf-8")

@@ -99,10 +99,12 @@ def _by_unit(units: np.ndarray, generator: np.random.Generator) -> np.ndarray:
 
 
 def _by_stratum(strata: list[np.ndarray], count: int, generator: np.random.Generator) -> np.ndarray:
-    draws = pd.Series(generator.random(count))
+    draws = generator.random(count)
     if not strata:
-        return ((draws.rank() - 0.5) / count).to_numpy()
-    groups = draws.groupby([np.nan_to_num(values, nan=-1) for values in strata])
+        ranks = np.empty(count)
+        ranks[draws.argsort()] = np.arange(count)
+        return (ranks + 0.5) / count
+    groups = pd.Series(draws).groupby([np.nan_to_num(values, nan=-1) for values in strata])
     return ((groups.rank() - 0.5) / groups.transform("size")).to_numpy()
 
 

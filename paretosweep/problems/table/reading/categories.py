@@ -41,16 +41,23 @@ def as_categorical(parts: list[Cells], files: list[pd.Series]) -> pd.Categorical
 
 def find_known(known: list[str], names: pd.Index, stored_as_numbers: bool) -> np.ndarray:
     """The position in `known` of each of `names`, or −1: by its spelling, or else by its value if that is unique."""
-    spelt = pd.Series(known, dtype="str")
-    aliases = plain_values(spelt)
-    fixed_width = spelt.str.isdigit().all() and spelt.str.len().nunique() == 1
-    if stored_as_numbers or fixed_width:  # pandas and spreadsheets drop the zeros around such codes
-        aliases = aliases.str.replace(r"^(-?)0*(\d+(?:\.\d*[1-9])?)(?:\.?0*)$", r"\1\2", regex=True)
-    aliases = aliases.drop_duplicates(keep=False)
-    found = pd.Index(aliases).get_indexer(plain_values(pd.Series(names, dtype="str")))
-    by_value = np.append(aliases.index, -1)[found]
-    by_spelling = pd.Index(spelt).get_indexer(names)
-    return np.where(by_spelling >= 0, by_spelling, by_value)
+    trained = pd.Series(known, dtype="str")
+    given = pd.Series(names, dtype="str")
+    by_spelling = _positions(trained, given)
+    trained = plain_values(trained)
+    given = plain_values(given)
+    if stored_as_numbers:
+        trained = pd.to_numeric(trained, errors="coerce")
+        given = pd.to_numeric(given, errors="coerce")
+        trained = trained[trained.abs() < 2**53]  # larger numbers lose digits
+    elif trained.str.isdigit().all() and trained.str.len().nunique() == 1:
+        trained = _unpadded(trained)  # spreadsheets drop the zeros of such codes, and only one can be meant
+    return np.where(by_spelling >= 0, by_spelling, _positions(trained, given))
+
+
+def _positions(known: pd.Series, wanted: pd.Series) -> np.ndarray:
+    unique = known.drop_duplicates(keep=False)
+    return np.append(unique.index, -1)[pd.Index(unique).get_indexer(wanted)]
 
 
 def _unpadded(names: pd.Series) -> pd.Series:

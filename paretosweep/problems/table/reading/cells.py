@@ -41,7 +41,7 @@ class Cells:
     @cached_property
     def words(self) -> pd.Series:
         """The distinct cells that are not missing, trimmed and in lower case, by their place in `distinct`."""
-        cells = pd.Series(self.distinct.dictionary, dtype="str").str.strip().str.lower()
+        cells = pd.Series(self.distinct.dictionary, dtype="str").str.rstrip("\0").str.strip().str.lower()
         if not cells.str.isascii().all():
             cells = cells.str.normalize("NFKC")
         missing = ["", *(text.lower() for text in self.reading.missing)]

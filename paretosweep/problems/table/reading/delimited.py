@@ -35,7 +35,7 @@ def parse_text(path: str, text: str, reading: Reading, expected: Sequence[str], 
         is_record[_rows_that_read(columns, header.cells)] = False
     if not keep_blank_rows:
         is_record[_rows_that_read(columns, [""] * len(columns))] = False
-    if is_record.sum() > 2:
+    if is_record.sum() > 2 and len(columns) > 1:
         _refuse_totals(path, columns, last_row=np.flatnonzero(is_record)[-1])
 
     used = [i for i, name in enumerate(header.cells) if name.strip() or pc.any(pc.not_equal(columns[i], "")).as_py()]
@@ -108,7 +108,9 @@ def _rows_that_read(columns: list[pa.ChunkedArray], texts: list[str]) -> np.ndar
 
 
 def _refuse_totals(path: str, columns: list[pa.ChunkedArray], last_row: int) -> None:
-    for column in columns:
-        cell = column[last_row].as_py()
-        if column_key(cell).rstrip(":") in TOTALS and pc.sum(pc.equal(column, cell)).as_py() == 1:
-            raise InputError(f"The last row of {path} is marked {cell!r}, so it is no data. Remove it.")
+    with_words = [column for column in columns if re.search(r"[^\W\d]{2}", column[last_row].as_py())]
+    if len(with_words) != 1:
+        return
+    cell = with_words[0][last_row].as_py()
+    if column_key(cell).rstrip(":") in TOTALS and pc.sum(pc.equal(with_words[0], cell)).as_py() == 1:
+        raise InputError(f"The last row of {path} is marked {cell!r}, so it is no data. Remove it.")

@@ -33,7 +33,8 @@ def find_header(path: str, lines: list[str], reading: Reading, expected: Sequenc
         raise InputError(f"{path} is empty.")
     names = reading.names or expected
     best = max(rows, key=lambda row: (row.matches(names), row.filled()))
-    if reading.names and best.matches(names) <= len(names) / 2:
+    looks_like_header = best.matches(names) > min(len(names), len(best.cells)) / 2
+    if reading.names and not looks_like_header:
         return _given_header(path, rows, reading.names, keep_blank_rows)
     if best.matches(names):
         return best

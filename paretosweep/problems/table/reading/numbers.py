@@ -31,7 +31,7 @@ def parse_numbers(cells: Cells, earlier_mark: str | None) -> tuple[np.ndarray, s
         parsed = pd.Series(pa.array(digits).cast(pa.float64()).to_numpy(), index=bare.index)
         numbers = cells.per_row(parsed / np.where(bare.str.endswith("%"), 100, 1))
     markers = pd.to_numeric(pd.Series(cells.reading.missing, dtype="str"), errors="coerce").dropna()
-    missing = ~np.isfinite(numbers) | np.isin(numbers, markers)
+    missing = np.isinf(numbers) | np.isin(numbers, markers)
     return (np.where(missing, np.nan, numbers) if missing.any() else numbers), mark
 
 
