@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from paretosweep.errors import InputError as InputError
     from paretosweep.errors import SweepError as SweepError
     from paretosweep.errors import TrainingError as TrainingError
-    from paretosweep.methods.xwc_mgda import XWCMGDA as XWCMGDA
+    from paretosweep.methods.standalone import XWCMGDA as XWCMGDA
     from paretosweep.training.loop import train as train
     from paretosweep.training.problem import Problem as Problem
 
@@ -21,7 +21,7 @@ _NAMES_BY_MODULE = {
     "api.front": ["Front", "compare", "load"],
     "api.sweeps": ["check", "improve", "run"],
     "errors": ["InputError", "SweepError", "TrainingError"],
-    "methods.xwc_mgda": ["XWCMGDA"],
+    "methods.standalone": ["XWCMGDA"],
     "training.loop": ["train"],
     "training.problem": ["Problem"],
 }

@@ -132,7 +132,7 @@ def faulty(fault):
         point = Point(2)
         problem.model = lambda: point
     elif fault == "batch mean":
-        problem = regression()
+        problem = regression(rows=2000)
         model = problem.model
         problem.model = lambda: nn.Sequential(nn.BatchNorm1d(6, track_running_stats=False), model())
     elif fault == "file":

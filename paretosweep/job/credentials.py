@@ -55,7 +55,7 @@ def resolve_arguments(args: dict[str, Any]) -> dict[str, Any]:
 
 def scrub(text: str, args: dict[str, Any]) -> str:
     """`text`, such as a traceback, without the credentials and environment values among `args`."""
-    replacements = {}
+    replacements: dict[str, str] = {}
     for path, value in _leaves(args, ()):
         replacements |= dict.fromkeys(_secrets_in(path, value), REDACTED)
         for name in _variables_of(path, value):

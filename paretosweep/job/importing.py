@@ -53,11 +53,12 @@ def _import_module(name: str) -> ModuleType:
 
 def _import_file(file: str, source: Source, folder: Path) -> ModuleType:
     name = f"paretosweep_job_{source.digest}"  # the file's own name might be that of another module
-    spec = importlib.util.spec_from_file_location(name, folder / file)
+    path = os.path.normpath(folder / file)
+    spec = importlib.util.spec_from_file_location(name, path)
     assert spec is not None
     module = importlib.util.module_from_spec(spec)
     sys.modules[name] = module
-    exec(compile(source.files[file], str(folder / file), "exec"), vars(module))
+    exec(compile(source.files[file], path, "exec"), vars(module))
     return module
 
 

@@ -4,7 +4,6 @@ import contextlib
 import json
 from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from torch import nn
 
@@ -12,6 +11,7 @@ from paretosweep.errors import InputError, redact
 from paretosweep.job.schema import Job
 from paretosweep.job.scratch import new_run_id, remove_scratch
 from paretosweep.job.source import Source
+from paretosweep.problems.table.predictor import FACTORY, Predictor
 from paretosweep.results.sweep import SweepResults
 from paretosweep.store.header import Header
 from paretosweep.store.table_migration import upgrade_predictor
@@ -20,11 +20,6 @@ from paretosweep.training import weights
 from paretosweep.training.problem import Problem
 from paretosweep.training.seeding import build_model, isolated_randomness
 from paretosweep.worker.loader import ProblemLoader
-
-if TYPE_CHECKING:
-    from paretosweep.problems.table.predictor import Predictor
-
-TABLE_PREDICTOR = "paretosweep.problems.table.predictor:Predictor"
 
 
 def whole_weights(sweep: SweepResults, trial: Trial) -> bytes:
@@ -37,16 +32,14 @@ def whole_weights(sweep: SweepResults, trial: Trial) -> bytes:
     return weights.to_bytes(state, weights.metadata(trained) or None)
 
 
-def table_predictor(data: bytes) -> "Predictor | None":
+def table_predictor(data: bytes) -> Predictor | None:
     """The preparation of raw rows that the table problem stored with these weights; None for any other problem.
 
     A stored name is never imported, so a folder cannot choose which code runs.
     """
     described = json.loads(weights.metadata(data).get("predictor", "{}"))
-    if described.get("factory") != TABLE_PREDICTOR:
+    if described.get("factory") != FACTORY:
         return None
-    from paretosweep.problems.table.predictor import Predictor
-
     return Predictor(**upgrade_predictor(described["args"]))
 
 

@@ -76,4 +76,6 @@ class Header:
 
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> "Header":
-        return cls(**stored | {"info": ProblemInfo(**stored["info"])})
+        fields = dict(stored)
+        fields["info"] = ProblemInfo(**stored["info"])
+        return cls(**fields)

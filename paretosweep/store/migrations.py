@@ -36,7 +36,7 @@ _UNCHANGED_RESULT_KEYS = (
 def upgrade_header(stored: dict[str, Any]) -> dict[str, Any]:
     if stored["format"] == FORMAT:
         return stored
-    header = dict(stored, format=FORMAT)
+    header = stored | {"format": FORMAT}
     header["info"] = header.pop("findings")
     if header["job"]["problem"]["factory"] in _TABLE_FACTORIES:
         header["job_defaults"] = {f"problem.args.{name}": value for name, value in FORMAT_1_ARGS.items()}

@@ -14,6 +14,7 @@ from mlflow.models import Model, ModelSignature, infer_signature
 from mlflow.types import ColSpec, Schema, TensorSpec
 from mlflow.types.schema import AnyType
 from torch import Tensor, nn
+from torch.fx.experimental.symbolic_shapes import is_concrete_int
 
 from paretosweep.errors import InputError
 from paretosweep.job.schema import Job
@@ -64,7 +65,7 @@ def package(sweep: SweepResults, job: Job, trial: Trial, folder: Path) -> Path:
 
 def _save_table_model(predictor: Predictor, weights: bytes, data: Path) -> ModelSignature:
     (data / "model.safetensors").write_bytes(weights)
-    (data / "predictor.json").write_text(json.dumps(dataclasses.asdict(predictor)))
+    (data / "predictor.json").write_text(predictor.args.model_dump_json())
     example = predictor.example()
     # Raw cells may be numbers, text or missing in any column; the predictor checks them itself.
     inputs = Schema([ColSpec(AnyType(), column) for column in example])
@@ -119,6 +120,6 @@ def _schema(arrays: Any, nodes: list[Any]) -> Schema:
     named = arrays if isinstance(arrays, dict) else {None: arrays}
     specs = []
     for (name, array), node in zip(named.items(), nodes, strict=True):
-        shape = [size if isinstance(size, int) else -1 for size in node.meta["val"].shape]
+        shape = [int(size) if is_concrete_int(size) else -1 for size in node.meta["val"].shape]
         specs.append(TensorSpec(array.dtype, shape, name))
     return Schema(specs)

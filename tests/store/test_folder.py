@@ -31,8 +31,8 @@ def test_a_moved_folder_opens_without_the_job(tmp_path):
         ps.load(tmp_path / "moved")
 
 
-@pytest.mark.parametrize("full_at", [3, 7, 9])
-def test_a_full_disk_corrupts_nothing(full_at, tmp_path, monkeypatch):
+@pytest.mark.parametrize(("full_at", "saved"), [(3, 0), (6, 0), (7, 1), (10, 2)])
+def test_a_full_disk_corrupts_nothing(full_at, saved, tmp_path, monkeypatch):
     writes = iter(range(1, 1000))
 
     def fsync(_):
@@ -43,7 +43,7 @@ def test_a_full_disk_corrupts_nothing(full_at, tmp_path, monkeypatch):
         patch.setattr(os, "fsync", fsync)
         sweep(EVEN, tmp_path)
     stored = ps.load(tmp_path)
-    assert len(stored.trials) == (full_at - 3) // 3
+    assert len(stored.trials) == saved
     assert not list(tmp_path.rglob("*.partial"))
     assert len(sweep(EVEN, tmp_path).trials) == 3
 
