@@ -1,13 +1,15 @@
 """The benchmarks' problems and helpers. Data is read from the folders that two variables name."""
 
 import os
+import pkgutil
 import subprocess
 import sys
 import time
 from pathlib import Path
 
-from paretosweep.sweep.job import read_job
-from paretosweep.sweep.yaml_text import to_yaml
+from paretosweep.job.reading import read_job
+from paretosweep.job.yaml_text import to_yaml
+from paretosweep.problems import BUILT_IN
 
 ROOT = Path(__file__).parents[1]
 DATA = Path(os.environ.get("PARETOSWEEP_DATA", ROOT / "jobs/data")).resolve()
@@ -21,13 +23,16 @@ def fashion(items=2, width=8):
     }
 
 
+def _in_data(path):
+    return str(DATA / path.removeprefix("data/"))
+
+
 def table(job, **changes):
     """The problem of one of the jobs in jobs/, with its data in DATA."""
     problem = read_job(ROOT / f"jobs/{job}.yaml")[0].problem.model_dump()
     for key in problem["args"].keys() & {"path", "test"}:
         given = problem["args"][key]
-        paths = [str(DATA / path.removeprefix("data/")) for path in ([given] if isinstance(given, str) else given)]
-        problem["args"][key] = paths[0] if isinstance(given, str) else paths
+        problem["args"][key] = _in_data(given) if isinstance(given, str) else list(map(_in_data, given))
     problem["args"] |= changes
     return problem
 
@@ -38,9 +43,7 @@ def adult():
 
 
 def build(problem):
-    from paretosweep.sweep.source import Source
-
-    return Source(".", {}).load(problem["factory"], Path())(**problem["args"])
+    return pkgutil.resolve_name(BUILT_IN[problem["factory"]])(**problem["args"])
 
 
 def command(*arguments, cwd=None):

@@ -27,7 +27,9 @@ TRAIN = {"steps": 80, "batch_size": 64, "lr": 0.02}
 
 def fault_run(folder, faults, seed=0):
     """Returns counts of what happened. Any loss, repeat or difference fails an assertion."""
-    rng, port, out = random.Random(seed), services.free_port(), folder / "out"
+    rng = random.Random(seed)
+    port = services.free_port()
+    out = folder / "out"
     rays = [{"preference": {"a": 1 + i, "b": faults}} for i in range(4 * faults + 4)]
     job = {
         "name": "faults",
@@ -41,7 +43,8 @@ def fault_run(folder, faults, seed=0):
     }
     plan = [KINDS[i % len(KINDS)] for i in range(faults)]
     rng.shuffle(plan)
-    seen, struck = {}, Counter()
+    seen = {}
+    struck = Counter()
 
     def records():
         """No record may ever vanish or change."""
@@ -81,7 +84,8 @@ def fault_run(folder, faults, seed=0):
         def start_mlflow():
             return stack.enter_context(services.mlflow_server(f"sqlite:///{folder}/mlflow.db", folder, port))
 
-        nodes, server = [cluster.add_node(), cluster.add_node()], start_mlflow()
+        nodes = [cluster.add_node(), cluster.add_node()]
+        server = start_mlflow()
         driver = start_driver()
         for kind in plan:
             while True:
@@ -99,22 +103,27 @@ def fault_run(folder, faults, seed=0):
             elif kind == "node":
                 services.kill(nodes.pop(rng.randrange(2)))
                 nodes.append(cluster.add_node())
+            elif kind == "mlflow" and server:
+                services.kill(server)
+                server = None
             elif kind == "mlflow":
-                server = services.kill(server) if server else start_mlflow()
+                server = start_mlflow()
             else:
                 services.wait_until(kill_a_worker)
             struck[kind] += 1
         server = server or start_mlflow()
         assert driver.wait(600) == 0, driver.output()
         records()
-        front, client = ps.load(out), MlflowClient(job["mlflow"]["tracking_uri"])
+        front = ps.load(out)
+        client = MlflowClient(job["mlflow"]["tracking_uri"])
         runs = client.search_runs([front.mlflow["experiment"]])
 
     assert sorted(run.info.run_id for run in runs) == sorted([front.mlflow["parent"], *front.trials["mlflow_run_id"]])
     assert {run.info.status for run in runs} == {"FINISHED"}
     assert sorted(front.trials["preference_a"]) == [ray["preference"]["a"] for ray in rays]
     for trial in front.by_number.values():  # each model, and so the front, is exactly an undisturbed run's
-        assert trial.val == ps.train(factories.regression(), trial.preference, **TRAIN, device="cpu").val, trial.error
+        undisturbed = ps.train(factories.regression(), trial.spec.ray.preference, **TRAIN, device="cpu")
+        assert trial.result.val == undisturbed.val, trial.result.error
     return {f"{kind} faults": count for kind, count in struck.items()} | {
         "trials": len(front.trials),
         "resumed from a checkpoint": int((front.trials["resumed_from"] > 0).sum()),

@@ -15,13 +15,15 @@ if __name__ == "__main__":
     baseline = ps.train(
         common.build(common.fashion()), {"left": 9, "right": 1}, method="weighted-sum", steps=600, lr=0.005
     )
-    names, rows = ["left", "right"], []
+    names = ["left", "right"]
+    rows = []
     with tempfile.TemporaryDirectory() as folder:
         torch.save(baseline.model.state_dict(), f"{folder}/baseline.pt")
         for method in ("xwc-mgda", "weighted-sum"):
             job = {"problem": common.fashion(), "method": method, "rays": 10, "train": {"steps": 600, "lr": 0.005}}
             front, seconds = common.timed_sweep(job, folder, method, "--from", "baseline.pt", verb="improve")
-            picked, trials = front.pick(), front.trials
+            picked = front.pick()
+            trials = front.trials
             row = {
                 "method": method,
                 "beat it": trials["beats_baseline"].sum(),

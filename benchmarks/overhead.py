@@ -3,6 +3,7 @@
 python -m benchmarks.overhead [start] [many] [busy] [large]
 """
 
+import functools
 import os
 import subprocess
 import sys
@@ -17,31 +18,39 @@ from torch import nn
 
 import paretosweep as ps
 from benchmarks import common
-from paretosweep.sweep.yaml_text import to_yaml
+from paretosweep.job.yaml_text import to_yaml
 
 TRIVIAL = {"problem": "vlmop2", "placement": "even", "train": {"steps": 1, "optimizer": "sgd", "lr": 0.1}}
 
 
+def bare_tune_seconds(folder):
+    script = Path(__file__).with_name("bare_tune.py")
+    began = time.perf_counter()
+    subprocess.run([sys.executable, script], cwd=folder, check=True, capture_output=True)
+    return time.perf_counter() - began
+
+
+def sweep_seconds(folder, **keys):
+    _, seconds = common.timed_sweep(TRIVIAL | {"rays": 16} | keys, folder, "sweep")
+    return seconds
+
+
 def start(folder):
-    ours, bare = [], []
-    for _ in range(3):  # each in a new folder, so that both create their MLflow store
-        ours.append(common.timed_sweep(TRIVIAL | {"rays": 16}, tempfile.mkdtemp(dir=folder), "sweep")[1])
-        began = time.perf_counter()
-        subprocess.run(
-            [sys.executable, Path(__file__).with_name("bare_tune.py")],
-            cwd=tempfile.mkdtemp(dir=folder),
-            check=True,
-            capture_output=True,
-        )
-        bare.append(time.perf_counter() - began)
-    row = {
-        "paretosweep, s": np.median(ours),
-        "bare script, s": np.median(bare),
-        "ratio": np.median(ours) / np.median(bare),
+    """Each run has a new folder, and so creates its MLflow store."""
+    without_mlflow = {"mlflow": {"enabled": False}}
+    contenders = {
+        "bare Ray Tune script": bare_tune_seconds,
+        "Ray": sweep_seconds,
+        "inline": functools.partial(sweep_seconds, executor="inline"),
+        "Ray, no MLflow": functools.partial(sweep_seconds, **without_mlflow),
+        "inline, no MLflow": functools.partial(sweep_seconds, executor="inline", **without_mlflow),
+        "--help": lambda _: common.command("--help"),
     }
-    common.show(
-        "16 trivial trials, median of 3", [row | {"--help, s": np.median([common.command("--help") for _ in range(5)])}]
-    )
+    seconds = {name: [] for name in contenders}
+    for _ in range(3):
+        for name, run in contenders.items():
+            seconds[name].append(run(tempfile.mkdtemp(dir=folder)))
+    common.show("16 trivial trials: seconds, median of 3", [{name: np.median(s) for name, s in seconds.items()}])
 
 
 def many(folder):
@@ -67,10 +76,10 @@ def busy(folder):
         {"problem": problem, "rays": 8, "placement": "even", "train": {"steps": 100}}, folder, "busy"
     )
     trials = front.by_number.values()
-    span = max(t.finished_at for t in trials) - min(t.finished_at - t.seconds for t in trials)
+    span = max(t.finished_at for t in trials) - min(t.finished_at - t.result.seconds for t in trials)
     row = {
-        "s a trial": np.median([t.seconds for t in trials]),
-        "share of time in trials": sum(t.seconds for t in trials) / (psutil.cpu_count() * span),
+        "s a trial": np.median([t.result.seconds for t in trials]),
+        "fraction of time in trials": sum(t.result.seconds for t in trials) / (psutil.cpu_count() * span),
     }
     common.show("Workers after start-up", [row])
 
@@ -87,7 +96,8 @@ def large_problem():
         return dict(zip("ab", (output - target).square().mean(0), strict=True))
 
     # The rows are long sequences, of which the model reads the first step: it is the sizes that count here.
-    x, y = x.view(8192, 250, 128), y.view(8192, 250, 2)[:, 0]
+    x = x.view(8192, 250, 128)
+    y = y.view(8192, 250, 2)[:, 0]
     return ps.Problem(model=lambda: FirstStep(model()), train=(x[256:], y[256:]), val=(x[:256], y[:256]), losses=losses)
 
 
@@ -107,7 +117,8 @@ def large(folder):
         "train": {"steps": 2, "batch_size": 16, "eval_batch_size": 512, "lr": 1e-5},
     }
     Path(folder, "large.yaml").write_text(to_yaml(job))
-    environment, peaks = os.environ | {"PYTHONPATH": str(common.ROOT)}, {}
+    environment = os.environ | {"PYTHONPATH": str(common.ROOT)}
+    peaks = {}
     driver = psutil.Popen(
         [sys.executable, "-m", "paretosweep", "run", "large.yaml"],
         cwd=folder,
@@ -115,7 +126,8 @@ def large(folder):
         stdout=subprocess.DEVNULL,
     )
     while driver.poll() is None:
-        done, memory = len(list(Path(folder).glob("runs/large/records/*.json"))), driver.memory_info()
+        done = len(list(Path(folder).glob("runs/large/records/*.json")))
+        memory = driver.memory_info()
         peaks[done] = max(peaks.get(done, 0), (memory.rss - memory.shared) >> 20)
         time.sleep(0.05)
     assert len(ps.load(Path(folder, "runs/large")).trials.query("status == 'finished'")) == 10
