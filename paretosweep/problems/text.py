@@ -21,17 +21,18 @@ from paretosweep.training.problem import SPLITS, Problem
 from paretosweep.training.settings import parse
 
 Labels = dict[str, Tensor]
+PathOrName = Annotated[str, BeforeValidator(str)]
 
 
 class TextOptions(Reading):
     """The `args` of the text problem. `targets` maps objective names to columns."""
 
-    path: Annotated[str, BeforeValidator(str)]
+    path: PathOrName
     targets: dict[str, str] = Field(min_length=1)
     text: str = "text"
     split: str | None = None
     resample_groups: bool = True
-    encoder: Annotated[str, BeforeValidator(str)] = "sentence-transformers/all-MiniLM-L6-v2"
+    encoder: PathOrName = "sentence-transformers/all-MiniLM-L6-v2"
     layers: int = Field(default=2, ge=0)
     tokens: int = Field(default=64, gt=0)
 

@@ -99,14 +99,14 @@ class Classes:
 
 
 def _members(names: list[str], kind: str) -> list[list[str]]:
-    values = [name for name in names if name not in NO_VALUE and name]
-    no = [name for name in values if name in NO]
-    yes = [name for name in values if name in YES]
-    if values and len(no) + len(yes) == len(values):
-        if kind == "binary" and no and yes:
+    """Among numbers, or yes and no, `NA` and the like are missing. Among other words they are classes."""
+    values = [name for name in names if name and name not in NO_VALUE]
+    if values and kind == "binary" and set(values) <= YES | NO:
+        no = [name for name in values if name in NO]
+        yes = [name for name in values if name in YES]
+        if no and yes:
             return [no, yes]
-        if kind == "binary" or set(values) <= BOOLEANS.keys():
-            names = values
+        names = values
     if values and all(re.fullmatch(r"-?\d+", name) for name in values):
         names = sorted(values, key=int)
     elif values and all(re.fullmatch(DECIMAL, name) for name in values):

@@ -34,6 +34,7 @@ def _as_label(value: Any) -> Any:
 
 Texts = Annotated[list[str], BeforeValidator(_as_texts)]
 Scaling = Literal["robust", "standard"]
+TargetKind = Literal["regression", "binary", "multiclass", "ranking", "group"]
 
 
 class Reading(Section):
@@ -76,8 +77,11 @@ class Objective(Section):
         return self
 
     @property
-    def target_kind(self) -> str:
-        return "binary" if self.kind in GAPS else self.kind
+    def target_kind(self) -> TargetKind:
+        match self.kind:
+            case "parity" | "equal-opportunity":
+                return "binary"
+        return self.kind
 
     @property
     def target_id(self) -> str:

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -35,7 +35,7 @@ class PredictorArgs(Section):
     targets: dict[str, Target] = Field(min_length=1)
     network: NetworkShape
     reading: Reading
-    inferred_formats: dict[str, str]
+    inferred_formats: dict[str, Literal[".", ",", "day first", "month first"]]
     dialect: str | None = None
 
 

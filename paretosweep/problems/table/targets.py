@@ -9,7 +9,7 @@ from pydantic import StrictBool, StrictFloat, StrictInt, StrictStr
 from paretosweep.errors import InputError
 from paretosweep.problems.table.classes import NO, YES, Classes
 from paretosweep.problems.table.data_version import DataVersion
-from paretosweep.problems.table.options import GAPS, Objective, Options
+from paretosweep.problems.table.options import GAPS, Objective, Options, TargetKind
 from paretosweep.problems.table.reading.columns import Rows
 from paretosweep.training.settings import Section
 
@@ -17,7 +17,7 @@ from paretosweep.training.settings import Section
 class Target(Section):
     """What is stored about a column of labels or groups. The second class of a binary target is the positive one."""
 
-    kind: str
+    kind: TargetKind
     column: str
     classes: list[StrictBool | StrictInt | StrictFloat | StrictStr] = []
     mean: float = 0.0
@@ -39,7 +39,7 @@ class Labels:
     def labelled_rows(self) -> np.ndarray:
         return np.any([~np.isnan(self.values[name]) for name in self.predicted()], axis=0)
 
-    def add_classes(self, name: str, kind: str, classes: Classes) -> None:
+    def add_classes(self, name: str, kind: TargetKind, classes: Classes) -> None:
         self.targets[name] = Target(kind=kind, column=classes.column.name, classes=classes.labels())
         self.values[name] = classes.numbers()
         self.class_names[name] = [members[0] for members in classes.members]
