@@ -40,7 +40,7 @@ TargetKind = Literal["regression", "binary", "multiclass", "ranking", "group"]
 class Reading(Section):
     """How files are read. None means that the file itself must show it."""
 
-    separator: str | None = Field(default=None, min_length=1, max_length=1)
+    separator: str | None = Field(default=None, pattern=r"^[\x01-\x7f]$")
     decimal: Literal[".", ","] | None = None
     encoding: str = "utf-8"
     names: Texts = []

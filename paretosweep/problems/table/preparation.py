@@ -46,6 +46,7 @@ def prepare(options: Options, folder: Path) -> None:
     version = DataVersion(labelled)
     labels.add_to(version)
     order = _split(rows, options, labels, by_file, version)
+    label_arrays = _standardise_labels(labels, order)
 
     inputs = Inputs()
     lines = []
@@ -60,7 +61,6 @@ def prepare(options: Options, folder: Path) -> None:
         lines.append(f"{(~labelled).sum():,} rows have no label at all, and are left out.")
     lines += inputs.warnings + _leak_warnings(inputs, labels, order)
 
-    label_arrays = _standardise_labels(labels, order)
     schema = prepared.Schema(
         features=features.in_model_order(inputs.fitted),
         targets=labels.targets,

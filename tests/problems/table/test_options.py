@@ -30,6 +30,7 @@ def test_an_option_that_cannot_take_effect_is_refused(objective, message, tmp_pa
     [
         ({"ignore": ["incom"]}, "ignore.0: .* Did you mean 'income'"),
         ({"ignor": []}, "Did you mean 'ignore'"),
+        ({"separator": "§"}, "separator: '§' is not valid"),
         ({"scaling": "log"}, "'robust' or 'standard'"),
     ],
 )

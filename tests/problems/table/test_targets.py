@@ -67,6 +67,11 @@ def test_the_positive_class(cells, given, expected, tmp_path):
     assert classes(classify(tmp_path, cells, positive=given))[1] == expected
 
 
+def test_a_regression_target_that_cannot_be_standardised_is_refused(tmp_path):
+    with pytest.raises(ps.InputError, match=r"holds 1e\+308.*`missing`"):
+        classify(tmp_path, [1, 2, 1e308], "regression")
+
+
 REFUSED = {
     "one class": (loans().assign(defaulted="no"), "only one class"),
     "three classes": (loans().assign(defaulted=cycle("a", "b", "c")), "has 3 classes"),

@@ -71,13 +71,13 @@ def _columns(path: str, body: bytes, header: Row) -> list[pa.ChunkedArray]:
 def _refuse_stray_quotes(path: str, body: bytes, header: Row, columns: list[pa.ChunkedArray]) -> None:
     """A quote that is no cell's delimiter, such as a ditto mark, joins the records up to the next one."""
     separator = re.escape(header.separator)
+    between_ditto_marks = rf"(?s)^ *(?:{separator}.*[{separator}\r\n]|[\r\n].*{separator})$"
     for position, column in enumerate(columns):
         cells = column.filter(pc.match_substring_regex(column, r"[\r\n]")).to_pandas()
         if cells.empty:
             continue
-        like_records = cells.map(_fits_records, header=header, position=position)
-        between_lone_quotes = cells.str.contains(rf"(?s)^[{separator}\r\n].*[{separator}\r\n]$")
-        stray = like_records & (between_lone_quotes | like_records.all())
+        all_like_records = all(_fits_records(cell, header, position) for cell in cells)
+        stray = cells.str.contains(between_ditto_marks) | all_like_records
         ends_the_file = column is columns[-1] and column[-1].as_py() == cells.iloc[-1]
         if ends_the_file and not body.rstrip().endswith(b'"'):
             stray.iloc[-1] = True
@@ -94,7 +94,7 @@ def _fits_records(cell: str, header: Row, position: int) -> bool:
     before = header.separator * position
     after = header.separator * (len(header.cells) - 1 - position)
     lines = f"{before}{cell}{after}".splitlines()
-    return all(line.count(header.separator) == len(header.cells) - 1 for line in lines if line)
+    return all(line.count(header.separator) == len(header.cells) - 1 for line in lines if line.strip())
 
 
 def _rows_that_read(columns: list[pa.ChunkedArray], texts: list[str]) -> np.ndarray:

@@ -1,6 +1,5 @@
 """Opens a file by its extensions: Parquet, a workbook or delimited text, compressed or not."""
 
-import csv
 import datetime
 import io
 import lzma
@@ -22,7 +21,7 @@ ARROW_CODECS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd", ".lz4": "lz4"}
 PARQUET = (".parquet", ".pq")
 WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 OTHER_FORMATS = (".tar", ".tgz", ".7z", ".rar", ".json", ".jsonl", ".feather", ".pkl")
-DAMAGE = (pa.ArrowException, OSError, EOFError, csv.Error, lzma.LZMAError, zipfile.BadZipFile, zlib.error, RuntimeError)
+DAMAGE = (pa.ArrowException, OSError, EOFError, lzma.LZMAError, zipfile.BadZipFile, zlib.error, RuntimeError)
 
 
 def open_table(path: str, reading: Reading, expected: Sequence[str], keep_blank_rows: bool = False) -> RawTable:

@@ -1,5 +1,6 @@
 """Finds the separator and the header of delimited text, by the column names that the job expects."""
 
+import contextlib
 import csv
 import difflib
 from collections.abc import Iterator, Sequence
@@ -50,9 +51,10 @@ def find_header(path: str, lines: list[str], reading: Reading, expected: Sequenc
 def _split(lines: list[str], separator: str) -> Iterator[Row]:
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
     start = 0
-    for cells in reader:
-        yield Row(separator, cells or [""], start, reader.line_num)
-        start = reader.line_num
+    with contextlib.suppress(csv.Error):  # a cell that is too long for the csv module lies below the header
+        for cells in reader:
+            yield Row(separator, cells or [""], start, reader.line_num)
+            start = reader.line_num
 
 
 def _given_header(path: str, rows: list[Row], names: list[str], keep_blank_rows: bool) -> Row:

@@ -67,6 +67,7 @@ def remarks(text, **reading):
         'a,b,remark\n1,2,"\n3,4,"\n5,6,x\n',
         'remark,a,b\nx,0,0\n",1,2\n",3,4\n',
         'a,remark,b\r\n1,",2\r\n3,x,4\r\n5,",6\r\n',
+        'a,b,remark\n1,2,"\n \n3,4\n5,6,"\n',
         'a,b,remark\n1,2,"big\n3,4,12"\n',
         'a,b,remark\n0,0,"two\nlines"\n1,2,"\n3,4,"\n',
         'a,b,remark\n0,0,"two\nlines"\n1,2,"open\n3,4,x\n',
@@ -77,10 +78,14 @@ def test_stray_quotes_never_swallow_records(text):
         remarks(text)
 
 
-@pytest.mark.parametrize("cell", ["Hello,\none, two, three, four.\nBye", 'He said, "no"', '12"', "1, 2\n\n3"])
+@pytest.mark.parametrize("cell", ["Hello,\none, two, three, four.\nBye", 'He said, "no"', '12"', "1, 2\n\n3", "\nHi\n"])
 def test_quoted_cells_come_through_whole(cell):
     quoted = cell.replace('"', '""')
     assert remarks(f'a,b,remark\n1,2,"{quoted}"\n3,4,x\n') == [cell, "x"]
+
+
+def test_a_very_long_cell_is_read():
+    assert remarks(f"a,remark\n1,{'x' * 200_000}\n") == ["x" * 200_000]
 
 
 def test_a_cell_whose_lines_look_like_records_is_read_on_request():
