@@ -69,7 +69,9 @@ def _upgrade_target(target: dict[str, Any]) -> dict[str, Any]:
     classes = target.get("classes", [])
     if not all(re.fullmatch(r"(0|-?[1-9]\d{0,17})(\.0+)?", text) for text in classes):
         return target
-    return target | {"classes": [float(text) if "." in text else int(text) for text in classes]}
+    if target["kind"] == "multiclass":  # the names of its probability columns spell the classes, as in 3.0
+        return target | {"classes": [float(text) if "." in text else int(text) for text in classes]}
+    return target | {"classes": [int(text.partition(".")[0]) for text in classes]}
 
 
 def _formats_by_column(features: list[dict[str, Any]], formats: dict[str, str]) -> dict[str, str]:

@@ -48,6 +48,13 @@ def test_stored_weights_predict_the_same_values(source):
     pd.testing.assert_frame_equal(predictor.predict(model, FOLDER / "new.csv"), pd.DataFrame(STORED["predictions"]))
 
 
+@pytest.mark.parametrize(("kind", "expected"), [("binary", "[0, 1]"), ("multiclass", "[0.0, 1.0]")])
+def test_whole_classes_stay_numbers(kind, expected):
+    targets = {"y": {"kind": kind, "column": "y", "classes": ["0.0", "1.0"]}}
+    upgraded = upgrade_predictor(STORED["predictor"]["args"] | {"targets": targets})
+    assert repr(upgraded["targets"]["y"]["classes"]) == expected
+
+
 def test_upgrading_changes_neither_its_input_nor_its_own_result():
     original = copy.deepcopy(STORED)
     args = upgrade_predictor(STORED["predictor"]["args"])
