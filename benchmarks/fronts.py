@@ -16,12 +16,12 @@ from concurrent.futures import ProcessPoolExecutor
 import numpy as np
 import pandas as pd
 import torch
+from paretosweep.sweep.job import Job
+from paretosweep.sweep.placement import SCRATCH
 
 import paretosweep as ps
 from benchmarks import common
 from paretosweep.front.indicators import spans, widest_gap
-from paretosweep.sweep.job import Job
-from paretosweep.sweep.placement import SCRATCH
 
 PROBLEMS = {  # the problem, the steps to start from, and its learning rates
     "fashion": (common.fashion(), 2400, (0.0025, 0.005, 0.01, 0.02)),

@@ -9,13 +9,13 @@ import tempfile
 import time
 
 import numpy as np
+from paretosweep.sweep.job import read_job
+from paretosweep.sweep.planner import Planner
+from paretosweep.sweep.records import Findings
 
 from benchmarks import common
 from paretosweep.front.indicators import hypervolume
 from paretosweep.front.table import Axes
-from paretosweep.sweep.job import read_job
-from paretosweep.sweep.planner import Planner
-from paretosweep.sweep.records import Findings
 
 
 def vlmop2(folder):

@@ -8,6 +8,7 @@ if TYPE_CHECKING:
     from paretosweep.api.front import compare as compare
     from paretosweep.api.front import load as load
     from paretosweep.api.sweeps import check as check
+    from paretosweep.api.sweeps import fill as fill
     from paretosweep.api.sweeps import improve as improve
     from paretosweep.api.sweeps import run as run
     from paretosweep.errors import InputError as InputError
@@ -19,7 +20,7 @@ if TYPE_CHECKING:
 
 _NAMES_BY_MODULE = {
     "api.front": ["Front", "compare", "load"],
-    "api.sweeps": ["check", "improve", "run"],
+    "api.sweeps": ["check", "fill", "improve", "run"],
     "errors": ["InputError", "SweepError", "TrainingError"],
     "methods.standalone": ["XWCMGDA"],
     "training.loop": ["train"],

@@ -24,10 +24,11 @@ Changes = Annotated[list[str] | None, Option("--set", metavar="KEY=VALUE", help=
 Retry = Annotated[bool, Option("--retry-failed", help="Train the trials that failed earlier again.")]
 Json = Annotated[bool, Option("--json", help="Print JSON.")]
 All = Annotated[bool, Option("--all", help="Every trial, not only the front.")]
-Where = Annotated[list[str] | None, Option(metavar="BOUND", help='A bound on validation, as in "gap<=0.05".')]
+Where = Annotated[list[str] | None, Option(metavar="BOUND", help='A bound, as in "gap<=0.05".')]
 Best = Annotated[str | None, Option(metavar="NAME", help="Be best at this; add :max or :min if that is unclear.")]
 Preference = Annotated[list[str] | None, Option(metavar="NAME=W,...", help="Weights for the front's axes.")]
 Reading = Annotated[list[str] | None, Option("--read", metavar="KEY=VALUE", help="An option for reading TABLE.")]
+Confidence = Annotated[float, Option(help="For certifying the bounds on calibration rows; 0 skips that.")]
 Number = Annotated[int | None, Option(metavar="N", help="Take this very trial.")]
 
 
@@ -53,12 +54,16 @@ def _numbers(option: str, texts: list[str] | None) -> dict[str, float] | None:
         raise InputError(f"{option} {' '.join(texts or ())}: write names with numbers, as in error=1,gap=3.") from None
 
 
-def _chosen(front: Any, trial: int | None, where: list[str] | None, best: str | None, weights: list[str] | None) -> Any:
+def _chosen(
+    front: Any, trial: int | None, where: list[str] | None, best: str | None, weights: list[str] | None, level: float
+) -> Any:
+    from paretosweep.results.choosing import with_certificate
+
     if trial is None:
-        return front.pick(_numbers("--preference", weights), where=where or (), best=best)
+        return front.pick(_numbers("--preference", weights), where=where or (), best=best, confidence=level)
     if where or best or weights:
         raise InputError("--trial names the model already. Leave out --where, --best and --preference.")
-    return front.trials.set_index("trial", drop=False).loc[front.record(trial).trial]
+    return with_certificate(front.trials.set_index("trial", drop=False).loc[front.record(trial).number])
 
 
 @app.command()
@@ -132,6 +137,22 @@ def improve(
 
 
 @app.command()
+def fill(
+    sweep: Sweep,
+    models: Annotated[int, Option(metavar="N", help="How many interpolations to evaluate.")] = 100,
+    where: Where = None,
+    as_json: Json = False,
+) -> None:
+    """Add models between the trained ones, by interpolating their weights. --where searches along a bound."""
+    from paretosweep import terminal
+    from paretosweep.api import sweeps
+
+    with terminal.live_progress() as listener:
+        front = sweeps.fill(sweep, models, where=where or (), listener=listener)
+    terminal.show_front(front, as_json=as_json)
+
+
+@app.command()
 def show(sweep: Sweep, everything: All = False, as_json: Json = False) -> None:
     """Show a running, stopped or finished sweep."""
     from paretosweep import terminal
@@ -146,24 +167,25 @@ def pick(
     where: Where = None,
     best: Best = None,
     preference: Preference = None,
+    confidence: Confidence = 0.95,
     trial: Number = None,
     save: Annotated[str | None, Option(metavar="FILE", help="Write its weights as safetensors.")] = None,
     register: Annotated[str | None, Option(metavar="NAME", help="Put it into the MLflow model registry.")] = None,
     as_json: Json = False,
 ) -> None:
-    """Choose a model on validation: the knee, unless told otherwise."""
+    """Choose a model: the knee, unless told otherwise. Bounds are certified on calibration rows."""
     from paretosweep import terminal
     from paretosweep.api.front import load
 
     front = load(sweep)
     notes = {}
-    row = _chosen(front, trial, where, best, preference)
+    row = _chosen(front, trial, where, best, preference, confidence)
     if save:
         front.save(row["trial"], save)
         notes["saved"] = save
     if register:
         notes["registered"] = front.register(row["trial"], register)
-    terminal.show_pick(front, row, notes, as_json)
+    terminal.show_pick(front, row, where or [], notes, as_json)
 
 
 @app.command()
@@ -174,6 +196,7 @@ def predict(
     where: Where = None,
     best: Best = None,
     preference: Preference = None,
+    confidence: Confidence = 0.95,
     trial: Number = None,
     keep: Annotated[list[str] | None, Option(metavar="COLUMN", help="Copy this column, such as an id.")] = None,
     reading: Reading = None,
@@ -183,15 +206,19 @@ def predict(
 
     from paretosweep.api.front import load
     from paretosweep.front.export import encode
+    from paretosweep.results.summary import certificate
     from paretosweep.store.folder import write_output
 
     if Path(out).resolve() == Path(table).resolve():
         raise InputError(f"--out: {out} is the table itself, which would be lost. Name another file.")
     front = load(sweep)
-    number = int(_chosen(front, trial, where, best, preference)["trial"])
+    row = _chosen(front, trial, where, best, preference, confidence)
+    number = int(row["trial"])
     predictions = front.predict(table, number, keep=keep or (), **_changes(reading))
     write_output(out, encode(predictions, out, {"name": front.name, "trial": number}))
     print(f"Trial {number} scored {len(predictions):,} rows into {out}: {', '.join(predictions)}.")
+    for line in certificate(front, row, where or []):
+        print(line)
 
 
 @app.command()

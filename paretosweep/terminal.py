@@ -86,18 +86,21 @@ def show_front(sweep: SweepResults, everything: bool = False, as_json: bool = Fa
     if sweep.mlflow:
         print(f"MLflow   paretosweep ui {shlex.quote(label)}")
     if len(sweep.table):
-        print(f"A model  paretosweep pick {shlex.quote(label)} --save model.safetensors")
+        bounds = [word for bound in sweep.header.job["bounds"] for word in ("--where", bound)]
+        print(f"A model  {shlex.join(['paretosweep', 'pick', label, *bounds])} --save model.safetensors")
 
 
-def show_pick(sweep: SweepResults, row: pd.Series, notes: dict[str, str], as_json: bool) -> None:
+def show_pick(sweep: SweepResults, row: pd.Series, where: list[str], notes: dict[str, str], as_json: bool) -> None:
     if as_json:
-        show_json(to_records(sweep.trials[sweep.trials["trial"] == row["trial"]])[0] | notes)
+        record = to_records(sweep.trials[sweep.trials["trial"] == row["trial"]])[0]
+        show_json(record | row.drop(list(record)).to_dict() | notes)
         return
     print(f"Trial {row['trial']} ({row['method']}), {'on' if row['on_front'] else 'not on'} the front.")
-    values = [[name, row[f"val_{name}"], row[f"test_{name}"]] for name in sweep.info.initial]
-    show_table(["", "validation", "test"], values)
-    for what, where in notes.items():
-        print(f"{what.capitalize()}: {where}")
+    show_table(*summary.model_table(sweep, row))
+    for line in summary.certificate(sweep, row, where):
+        print(line)
+    for what, place in notes.items():
+        print(f"{what.capitalize()}: {place}")
 
 
 def show_problem(info: ProblemInfo, as_json: bool) -> None:
@@ -105,7 +108,7 @@ def show_problem(info: ProblemInfo, as_json: bool) -> None:
         show_json(vars(info))
         return
     line = f"The job is fine. {info.parameters:,} parameters, {info.steps:,} steps in a whole trial"
-    if info.data["train"]["rows"] != 1:
+    if info.has_data:
         line += "; rows: " + ", ".join(f"{split} {about['rows'] or '?'}" for split, about in info.data.items())
     print(f"{line}.")
     rows = [[name, "objective" if name in info.objectives else "metric", value] for name, value in info.initial.items()]
@@ -127,6 +130,8 @@ def _show_front_rows(sweep: SweepResults) -> None:
         return
     stride = math.ceil(len(sweep.table) / MAX_ROWS)
     show_table(*summary.values_table(sweep, sweep.table[::stride], max_columns=6))
+    if sweep.info.has_data:
+        print("± gives a 95% interval for the noise of the split's rows.")
     if stride > 1:
         print(f"One row in {stride} is shown; --all shows every trial.")
 

@@ -8,11 +8,11 @@ from pathlib import Path
 from typing import ClassVar
 
 import torch
-from paretosweep.training.trees import tensors
 from torch import nn
 
 import paretosweep as ps
 from paretosweep.problems import vlmop2
+from paretosweep.training.trees import tensors
 
 
 class Point(nn.Module):

@@ -66,10 +66,10 @@ class Front(SweepResults):
             keep: Columns of `rows`, such as ids, to put in front of the predictions.
             reading: Options for reading the file, as the `table` problem takes them.
         """
-        from paretosweep.results.models import table_predictor
+        from paretosweep.results.models import table_predictor, trained_weights
 
         record = self.record(self.pick()["trial"] if trial is None else trial)
-        predictor = table_predictor(self.records.weights(record))
+        predictor = table_predictor(trained_weights(self, record))
         if predictor is None:
             raise InputError("This sweep's problem does not read raw rows. Use front.model(trial) or `pick --save`.")
         kept = [keep] if isinstance(keep, str) else list(keep)

@@ -1,7 +1,7 @@
-"""Checking and running sweeps."""
+"""Checking, running and filling sweeps."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -81,6 +81,23 @@ def improve(
     return _sweep(driver, address, retry_failed)
 
 
+def fill(
+    sweep: Location, models: int = 100, *, where: str | Sequence[str] = (), listener: Listener | None = None
+) -> Front:
+    """Add models to a sweep's front without training, by interpolating the weights of neighbours.
+
+    It runs the problem's code, as the sweep stored it, in this process.
+
+    Args:
+        models: How many interpolations to evaluate. Those that add to the front are kept.
+        where: Bounds such as "gap<=0.05". The interpolations then search along their boundary.
+    """
+    from paretosweep.driver.filling import fill_stored  # which imports torch
+
+    fill_stored(load(sweep), models, [where] if isinstance(where, str) else list(where), listener or _ignore)
+    return load(sweep)
+
+
 def sync(location: Location) -> Front:
     """Write a sweep's exports again from its records, and complete its MLflow runs."""
     publishing.sync(load(location))
@@ -100,7 +117,12 @@ def _sweep(driver: Driver, address: str | None, retry_failed: bool) -> Front:
         if session.remaining:
             executor.run(session)
         session.require_a_model()
-    return Front(driver.records, driver.run.job)
+    job = driver.run.job
+    if job.fill:
+        from paretosweep.driver.filling import fill_for_job
+
+        fill_for_job(Front(driver.records), driver.run, driver.listener)
+    return Front(driver.records, job)
 
 
 def _executor(run: Run, address: str | None, listener: Listener) -> Executor:

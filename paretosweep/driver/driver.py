@@ -1,7 +1,6 @@
 """One run of a sweep: from taking its folder to publishing its results."""
 
 import contextlib
-import socket
 import time
 import uuid
 from dataclasses import replace
@@ -35,9 +34,7 @@ class Driver:
     def __init__(self, job: Job, source: Source, records: Records, baseline: bytes | None, listener: Listener) -> None:
         self.records = records
         self.listener = listener
-        folder = records.folder
-        place = folder.root if folder.remote else f"{socket.gethostname()}:{folder.root}"
-        self.run = Run(new_run_id(place), job, source, baseline)
+        self.run = Run(new_run_id(records.folder.identity), job, source, baseline)
         self._session: Session | None = None
 
     def __enter__(self) -> Self:
@@ -121,6 +118,7 @@ class Driver:
             files={name: redact(text) for name, text in run.source.files.items()},
             started_at=earlier.started_at if earlier else time.time(),
             baseline_digest=digest(run.baseline, length=64) if run.baseline else None,
+            filled_at=earlier.filled_at if earlier and self._resumes else None,
             job_defaults=earlier.job_defaults if earlier and self._resumes else {},
         )
 

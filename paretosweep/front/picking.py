@@ -1,6 +1,8 @@
-"""Choosing one trial, on validation values alone."""
+"""Choosing one trial by its validation values."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 import pandas as pd
@@ -8,8 +10,58 @@ import pandas as pd
 from paretosweep.errors import InputError, suggest
 from paretosweep.front.bounds import Bound
 from paretosweep.front.indicators import normalise, spans
-from paretosweep.front.table import Axes, eligible
+from paretosweep.front.table import Axes
 from paretosweep.methods.ray import Ray
+
+MIN_BULGE = 0.01  # how far a knee lies below the plane through the extreme points, at least
+
+
+@dataclass(frozen=True)
+class Goal:
+    """What makes one row better than another: one name, weights on the front's axes, or else the knee."""
+
+    axes: Axes
+    best: Axes | None = None
+    preference: Mapping[str, float] | None = None
+
+    @classmethod
+    def of(
+        cls,
+        axes: Axes,
+        directions: Mapping[str, str | None],
+        best: str | None = None,
+        preference: Mapping[str, float] | None = None,
+    ) -> Self:
+        """A checked goal. `directions` holds every name, with "min", "max" or None where that is unknown."""
+        if best is not None and preference is not None:
+            raise InputError("Pick either by `best` or by `preference`, not by both.")
+        if best is not None:
+            return cls(axes, best=_best_axis(best, directions))
+        if preference is not None:
+            for name in Ray.of(preference).preference:
+                if name not in axes.directions:
+                    raise InputError(f"preference: {name!r} is not an axis of the front. {suggest(name, axes.names)}")
+        return cls(axes, preference=preference)
+
+    @property
+    def is_default(self) -> bool:
+        return self.best is None and self.preference is None
+
+    def quality(self, rows: pd.DataFrame) -> np.ndarray:
+        """The columns that the choice depends on, each of which is better when lower."""
+        return (self.best or self.axes).points(rows)
+
+    def choose(self, rows: pd.DataFrame) -> pd.Series:
+        if self.best is not None:
+            return rows.iloc[np.lexsort((rows["trial"], ~rows["on_front"], self.quality(rows)[:, 0]))[0]]
+        front = rows[self.axes.on_front(rows)]
+        if self.preference is not None:
+            weighted = normalise(self.quality(front)) * [self.preference.get(name, 0) for name in self.axes.names]
+            return front.iloc[_most_balanced(weighted)]
+        winners = best_at_all(front, self.axes)
+        if winners.any():  # scaling by the range would blow noise up into a trade-off
+            front = front[winners]
+        return front.iloc[knee(self.quality(front))]
 
 
 def knee(points: np.ndarray) -> int:
@@ -19,9 +71,10 @@ def knee(points: np.ndarray) -> int:
     """
     scaled = normalise(points)
     sums = scaled.sum(axis=1)
-    if sums.min() < sums[scaled.max(axis=1) >= 1].min(initial=np.inf) - 0.01:
+    is_extreme = scaled.max(axis=1) >= 1
+    if sums.min() < sums[is_extreme].min(initial=np.inf) - MIN_BULGE:
         return int(sums.argmin())
-    return int(np.lexsort((sums, scaled.max(axis=1)))[0])
+    return _most_balanced(scaled)
 
 
 def best_at_all(front: pd.DataFrame, axes: Axes) -> np.ndarray:
@@ -31,54 +84,28 @@ def best_at_all(front: pd.DataFrame, axes: Axes) -> np.ndarray:
     return (points - noise <= points.min(axis=0)).all(axis=1)
 
 
-def pick(
-    trials: pd.DataFrame,
-    axes: Axes,
-    directions: Mapping[str, str | None],
-    where: Sequence[str] = (),
-    best: str | None = None,
-    preference: Mapping[str, float] | None = None,
-) -> pd.Series:
-    """The row to ship. `directions` holds every name, with "min", "max" or None where that is unknown."""
-    if best is not None and preference is not None:
-        raise InputError("Pick either by `best` or by `preference`, not by both.")
-    rows = trials[eligible(trials)]
-    if rows.empty:
-        raise InputError("No trial has finished, so there is no model to pick.")
-    rows = _within(rows, [Bound.parse(text, directions) for text in where])
-    if best is not None:
-        return _best(rows, best, directions)
-    front = rows[axes.on_front(rows)]
-    if preference is None:
-        winners = best_at_all(front, axes)
-        if winners.any():  # scaling by the range would blow noise up into a trade-off
-            front = front[winners]
-        return front.iloc[knee(axes.points(front))]
-    for name in Ray.of(preference).preference:
-        if name not in axes.directions:
-            raise InputError(f"preference: {name!r} is not an axis of the front. {suggest(name, axes.names)}")
-    weighted = normalise(axes.points(front)) * [preference.get(name, 0) for name in axes.names]
-    return front.iloc[np.lexsort((weighted.sum(axis=1), weighted.max(axis=1)))[0]]
-
-
-def _within(rows: pd.DataFrame, bounds: list[Bound]) -> pd.DataFrame:
-    if not bounds:
-        return rows
+def within(rows: pd.DataFrame, bounds: Sequence[Bound]) -> pd.DataFrame:
+    """The rows that meet the bounds on validation. If there is none, the error names the nearest."""
     values = rows[[f"val_{bound.name}" for bound in bounds]].to_numpy(float)
-    holds = np.all([bound.holds(column) for bound, column in zip(bounds, values.T, strict=True)], axis=0)
+    columns = list(zip(bounds, values.T, strict=True))
+    holds = np.all([bound.holds(column) for bound, column in columns], axis=0)
     if holds.any():
         return rows[holds]
-    excess = np.transpose([bound.excess(column) for bound, column in zip(bounds, values.T, strict=True)])
+    excess = np.column_stack([bound.excess(column) for bound, column in columns])
     distance = (excess.clip(0) / spans(np.nan_to_num(values))).sum(axis=1)
     nearest = rows.iloc[np.nan_to_num(distance, nan=np.inf).argmin()]
     has = ", ".join(dict.fromkeys(f"{bound.name} = {nearest[f'val_{bound.name}']:.4g}" for bound in bounds))
     raise InputError(
         f"No model meets {' and '.join(map(str, bounds))} on validation. The nearest is trial {nearest['trial']}, "
-        f"with {has}. Loosen a bound, or sweep with these `bounds` in the job."
+        f"with {has}. Loosen a bound, train for longer, or name the bound in the job's `bounds`."
     )
 
 
-def _best(rows: pd.DataFrame, best: str, directions: Mapping[str, str | None]) -> pd.Series:
+def _most_balanced(points: np.ndarray) -> int:
+    return int(np.lexsort((points.sum(axis=1), points.max(axis=1)))[0])
+
+
+def _best_axis(best: str, directions: Mapping[str, str | None]) -> Axes:
     name, _, direction = best.rpartition(":")
     if best in directions or direction not in ("min", "max"):
         name = best
@@ -87,4 +114,4 @@ def _best(rows: pd.DataFrame, best: str, directions: Mapping[str, str | None]) -
         raise InputError(f"best: there is no objective or metric {name!r}. {suggest(name, directions)}")
     if not direction:
         raise InputError(f"best: say whether {name!r} should be high or low, with '{name}:max' or '{name}:min'.")
-    return rows.sort_values([f"val_{name}", "on_front", "trial"], ascending=[direction == "min", False, True]).iloc[0]
+    return Axes({name: direction})

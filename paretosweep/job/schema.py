@@ -126,6 +126,7 @@ class Job(Section):
     placement: Annotated[str | None, BeforeValidator(_lower)] = None
     warm_start: float = Field(default=0.2, ge=0, le=1)
     bounds: Texts = []
+    fill: int = Field(default=0, ge=0, le=MAX_TRIALS)
     stop: Stop = Stop()
     seeds: int = Field(default=1, gt=0)
     train: Settings = Settings()

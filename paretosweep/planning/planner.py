@@ -77,6 +77,8 @@ class Planner:
                 history.insert(position, trial)
 
     def _histories_of(self, spec: TrialSpec) -> list[list[Trial]]:
+        if spec.role == "interpolated":
+            return []
         if spec.role == "tune":  # one search serves all methods and seeds
             return list(self._histories.values())
         history = self._histories.get((spec.method, spec.seed))

@@ -88,7 +88,8 @@ def read_corpus(options: TextOptions) -> Corpus:
     for name, column in zip(columns, numbers.T, strict=True):
         version.add(f"regression:{name}", column)
     everything = np.full(table.rows, splits.TRAIN)
-    assignment = splits.assign(rows, Splitting(column=options.split), everything, version, strata=[])
+    splitting = Splitting(column=options.split, calibration=0)
+    assignment = splits.assign(rows, splitting, everything, version, strata=[])
 
     values = torch.from_numpy(numbers).float()
     train = values[assignment.splits == splits.TRAIN]

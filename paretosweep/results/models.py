@@ -19,17 +19,35 @@ from paretosweep.store.trial import Trial
 from paretosweep.training import weights
 from paretosweep.training.problem import Problem
 from paretosweep.training.seeding import build_model, isolated_randomness
+from paretosweep.worker.interpolating import plain_interpolation
 from paretosweep.worker.loader import ProblemLoader
 
 
 def whole_weights(sweep: SweepResults, trial: Trial) -> bytes:
     """The trial's trained weights together with the frozen ones, which a sweep stores once."""
-    trained = sweep.records.weights(trial)
+    trained = trained_weights(sweep, trial)
     frozen = sweep.records.frozen_weights(trial)
     if frozen is None:
         return trained
     state = weights.from_bytes(frozen, "The frozen weights") | weights.from_bytes(trained, _source(trial))
     return weights.to_bytes(state, weights.metadata(trained) or None)
+
+
+def trained_weights(sweep: SweepResults, trial: Trial) -> bytes:
+    """What training changed of the trial's model. An interpolated model is put together from its parents."""
+    own = sweep.records.weights(trial)
+    if not trial.interpolated:
+        return own
+    parents = [sweep.by_number.get(number) for number in trial.spec.parents]
+    if [parent.uid for parent in parents if parent] != trial.spec.sampler_attrs["parent_uids"]:
+        raise InputError(
+            f"Trial {trial.number} interpolates the trials {list(trial.spec.parents)}, and one of them has been "
+            f"removed since. Delete records/{trial.number:05d}.json, and run `paretosweep fill` again."
+        )
+    files = [sweep.records.weights(sweep.record(number)) for number in trial.spec.parents]
+    states = [weights.from_bytes(file, "A parent's weights") for file in files]
+    state = plain_interpolation(states, trial.spec.coefficients) | weights.from_bytes(own, _source(trial))
+    return weights.to_bytes(state, weights.metadata(files[0]) or None)
 
 
 def table_predictor(data: bytes) -> Predictor | None:
@@ -47,7 +65,7 @@ def table_predictor(data: bytes) -> Predictor | None:
 def stored_problem(header: Header, job: Job, trial: Trial) -> Iterator[Problem]:
     """The problem, built by the code that the sweep stored."""
     run_id = new_run_id()
-    loader = ProblemLoader(_stored_source(header), run_id)
+    loader = ProblemLoader(stored_source(header), run_id)
     try:
         with contextlib.chdir("."), isolated_randomness():
             yield loader.problem(job.changed(trial.spec.hyperparameters))
@@ -85,7 +103,7 @@ def _source(trial: Trial) -> str:
     return f"weights/{trial.number:05d}.safetensors"
 
 
-def _stored_source(header: Header) -> Source:
+def stored_source(header: Header) -> Source:
     """A stored file has lost any credentials. Where the original is otherwise the same, it takes its place."""
     files = dict(header.files)
     for name, stored in header.files.items():

@@ -109,7 +109,7 @@ def _ray_lines(sweep: SweepResults, rows: pd.DataFrame) -> list[list[float]]:
         nearest = (offset / span) @ (direction / span)
         if trial.spec.role == "ray":
             stretch = (0.0, nearest + np.copysign(0.1, nearest))
-        elif trial.spec.role != "tune" and abs(offset).max() < 10 * span.max():
+        elif trial.spec.role not in ("tune", "interpolated") and abs(offset).max() < 10 * span.max():
             stretch = (nearest - 0.07, nearest + 0.07)
         else:
             continue

@@ -1,24 +1,17 @@
 """A stored sweep's trials and their front. It loads neither torch nor Ray nor MLflow."""
 
-import re
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from paretosweep.errors import InputError
-from paretosweep.front import picking
-from paretosweep.front.table import eligible
+from paretosweep.results.choosing import Chooser
 from paretosweep.results.table import tabulate
 from paretosweep.store.header import FORMAT
 from paretosweep.store.records import Records
 from paretosweep.store.trial import Trial
-
-NEGLIGIBLE_RANGE = 0.005  # of a front, as a fraction of the way from the untrained model
-_HIGH_IS_BETTER = {"accuracy", "acc", "auc", "auroc", "f1", "ndcg", "precision", "recall", "r2", "iou", "correlation"}
-_LOW_IS_BETTER = {"gap", "error", "loss", "rmse", "mse", "mae", "perplexity"}
 
 
 class SweepResults:
@@ -97,18 +90,6 @@ class SweepResults:
         return pd.DataFrame(rows, columns=["method", "seed", "front", "hypervolume"])
 
     @property
-    def conflict(self) -> bool:
-        """False if three or more rays found a front that is next to a single point, or within noise of one."""
-        rows = self.trials[eligible(self.trials) & (self.trials["role"] != "tune")]
-        rays = rows.filter(regex="^(preference|reference)_").drop_duplicates()
-        if len(rays) < 3 or len(self.directions) < 2:
-            return True
-        points = self.axes.points(self.table)
-        progress = np.abs(self.axes.point(self.info.initial) - points.mean(axis=0))
-        is_one_point = (np.ptp(points, axis=0) <= NEGLIGIBLE_RANGE * progress).all()
-        return not (is_one_point or picking.best_at_all(self.table, self.axes).any())
-
-    @property
     def metadata(self) -> dict[str, Any]:
         """What the Parquet files say about the sweep."""
         return {
@@ -128,21 +109,21 @@ class SweepResults:
         *,
         where: str | Sequence[str] = (),
         best: str | None = None,
+        confidence: float = 0.95,
     ) -> pd.Series:
         """The row of one model, chosen on validation: the knee, unless told otherwise.
 
-        After `improve`, the plain choice is among the models that beat the baseline, if any does.
+        Where the problem has calibration rows, the bounds are tested on them. The row's `certified`
+        says whether they were shown to hold. If no model can be certified, the error says why.
 
         Args:
             preference: Weights for the front's axes, each of which is first scaled to its range.
             where: Bounds such as "gap<=0.05", on any objective or metric.
             best: The one name to be best at. Add ":max" or ":min" where the name does not tell which.
+            confidence: For the test of the bounds. With 0, they need only hold on validation.
         """
-        directions = {name: _direction_of(name) for name in self.info.metrics}
-        directions |= dict.fromkeys(self.info.objectives, "min") | self.directions
         bounds = [where] if isinstance(where, str) else where
-        rows = self.trials if bounds or best else self._better_than_baseline()
-        return picking.pick(rows, self.axes, directions, bounds, best, preference)
+        return Chooser(self.header, self.trials, self.by_number).pick(preference, bounds, best, confidence)
 
     def record(self, trial: int) -> Trial:
         """The record of a trial that has a model."""
@@ -156,19 +137,3 @@ class SweepResults:
         else:
             return found
         raise InputError(f"Trial {trial} {reason}. The front has the trials {sorted(self.table['trial'])}.")
-
-    def _better_than_baseline(self) -> pd.DataFrame:
-        for column in ("beyond_noise", "beats_baseline"):
-            if column in self.trials and self.trials[column].any():
-                return self.trials[self.trials[column]]
-        return self.trials
-
-
-def _direction_of(metric: str) -> str | None:
-    """Which way a metric is better, where the last telling word of its name says so."""
-    for word in reversed(re.split(r"[^a-z0-9]+", metric.lower())):
-        if word in _HIGH_IS_BETTER:
-            return "max"
-        if word in _LOW_IS_BETTER:
-            return "min"
-    return None

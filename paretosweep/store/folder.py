@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import socket
 from pathlib import Path
 from typing import Any
 
@@ -33,6 +34,11 @@ class Folder:
         if self.remote is None:
             self.location = self.root
         self.taken_over = False
+
+    @property
+    def identity(self) -> str:
+        """A text that tells this folder from any other, on this machine or elsewhere."""
+        return self.root if self.remote else f"{socket.gethostname()}:{self.root}"
 
     def read(self, name: str) -> bytes:
         if self.remote is None:

@@ -33,6 +33,10 @@ class ProblemInfo:
     notes: list[str]
     baseline: dict[str, Values] | None = None
 
+    @property
+    def has_data(self) -> bool:
+        return self.data["train"]["rows"] != 1
+
     def losses(self, values: Values) -> np.ndarray:
         """These values in the order of the objectives; NaN where one is missing."""
         return np.array([values.get(name, np.nan) for name in self.objectives])
@@ -51,6 +55,7 @@ class Header:
         base: The job's folder, on the machine that read it.
         files: The problem's source code, by path from `base`.
         job_defaults: Values by dotted key that this sweep keeps where its job gives none.
+        filled_at: How many trials had ended when the job's `fill` was last done, and that `fill`.
         state: "running", "finished", "stopped" or "failed".
         stopped_by: The rule that ended the sweep before all rays were trained.
     """
@@ -63,9 +68,18 @@ class Header:
     started_at: float
     baseline_digest: str | None = None
     job_defaults: dict[str, Any] = field(default_factory=dict)
+    filled_at: list[int] | None = None
     state: str = "running"
     stopped_by: str | None = None
     format: int = FORMAT
+
+    @property
+    def held_out(self) -> str | None:
+        """The split on which a model is judged against a baseline: one whose rows choose nothing."""
+        for split in ("calibration", "test"):
+            if split in self.info.data:
+                return split
+        return None if self.info.has_data else "val"
 
     @property
     def axes(self) -> Axes:

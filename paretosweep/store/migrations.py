@@ -9,10 +9,12 @@ from typing import Any
 
 from paretosweep.job.keys import assign
 from paretosweep.store.header import FORMAT
-from paretosweep.store.table_migration import FORMAT_1_ARGS
+from paretosweep.store.table_migration import FORMAT_1_ARGS, FORMAT_1_TEXT_ARGS, upgrade_objectives
 
 _TABLE_FACTORIES = ("table", "paretosweep.problems.table.problem:problem")
+_TEXT_FACTORIES = ("text", "paretosweep.problems.text:problem")
 _FORMAT_1_WARMUP = 0.1  # the least warm-up of a trial that started from trained weights
+_FORMAT_1_RESAMPLES = 16  # behind each standard error
 _UNCHANGED_RESULT_KEYS = (
     "status",
     "pruned",
@@ -27,7 +29,6 @@ _UNCHANGED_RESULT_KEYS = (
     "train",
     "val",
     "test",
-    "noise",
     "curve",
     "intervals",
 )
@@ -36,11 +37,17 @@ _UNCHANGED_RESULT_KEYS = (
 def upgrade_header(stored: dict[str, Any]) -> dict[str, Any]:
     if stored["format"] == FORMAT:
         return stored
-    header = stored | {"format": FORMAT}
+    header: dict[str, Any] = stored | {"format": FORMAT}
     header["info"] = header.pop("findings")
-    if header["job"]["problem"]["factory"] in _TABLE_FACTORIES:
-        header["job_defaults"] = {f"problem.args.{name}": value for name, value in FORMAT_1_ARGS.items()}
-        header["job"] = assign(header["job"], header["job_defaults"])
+    problem = header["job"]["problem"]
+    implicit_args: dict[str, Any] = {}
+    if problem["factory"] in _TABLE_FACTORIES:
+        implicit_args = FORMAT_1_ARGS
+        problem["args"]["objectives"] = upgrade_objectives(problem["args"]["objectives"])
+    elif problem["factory"] in _TEXT_FACTORIES:
+        implicit_args = FORMAT_1_TEXT_ARGS
+    header["job_defaults"] = {f"problem.args.{name}": value for name, value in implicit_args.items()}
+    header["job"] = assign(header["job"], header["job_defaults"])
     return header
 
 
@@ -61,6 +68,7 @@ def upgrade_trial(stored: dict[str, Any], job: dict[str, Any], has_baseline: boo
     }
     result = {name: stored[name] for name in _UNCHANGED_RESULT_KEYS if name in stored}
     result |= {"milestone_values": stored["reached"], "frozen_digest": stored["frozen"]}
+    result |= {"standard_errors": {"val": stored.get("noise", {})}, "units": {"val": _FORMAT_1_RESAMPLES}}
     return {"spec": spec, "result": result, "uid": stored["uid"], "finished_at": stored["finished_at"]}
 
 

@@ -51,7 +51,9 @@ class TrialResult:
     Attributes:
         start: Where its weights came from: "scratch", "blend", "parent" or "baseline".
         milestone_values: The validation values at each milestone that it has reached.
-        noise: The standard errors of the validation objectives.
+        standard_errors: By split, those of its values.
+        units: By split, the number of rows, or groups of rows, that were resampled for them.
+        shuffled: The validation values with the outputs shuffled among the rows, which is what chance achieves.
         intervals: By split and objective, the 95% interval of the change from the baseline.
         weights_digest: A digest of its weights file.
         frozen_digest: A digest of the file of frozen weights, which also names that file.
@@ -70,12 +72,18 @@ class TrialResult:
     train: Values = field(default_factory=dict)
     val: Values = field(default_factory=dict)
     test: Values = field(default_factory=dict)
+    calibration: Values = field(default_factory=dict)
     milestone_values: list[Values] = field(default_factory=list)
-    noise: Values = field(default_factory=dict)
+    standard_errors: dict[str, Values] = field(default_factory=dict)
+    units: dict[str, int] = field(default_factory=dict)
+    shuffled: Values = field(default_factory=dict)
     curve: list[dict[str, Any]] = field(default_factory=list)
     intervals: dict[str, dict[str, list[float]]] = field(default_factory=dict)
     weights_digest: str | None = None
     frozen_digest: str | None = None
+
+    def values(self, split: str) -> Values:
+        return {"train": self.train, "val": self.val, "test": self.test, "calibration": self.calibration}[split]
 
 
 @dataclass(frozen=True)
@@ -98,6 +106,11 @@ class Trial:
     @property
     def failed(self) -> bool:
         return self.result.status == "failed"
+
+    @property
+    def interpolated(self) -> bool:
+        """Whether `fill` made it, without training."""
+        return self.spec.role == "interpolated"
 
     @property
     def has_model(self) -> bool:

@@ -152,7 +152,7 @@ class Runs:
 
 def _params(trial: Trial) -> dict[str, Any]:
     spec = trial.spec
-    params = {"trial": spec.number, "method": spec.method, "seed": spec.seed, **spec.hyperparameters}
+    params = {"trial": spec.number, "method": spec.method, "seed": spec.seed, "role": spec.role, **spec.hyperparameters}
     params |= {f"preference_{name}": value for name, value in spec.ray.preference.items()}
     params |= {f"reference_{name}": value for name, value in spec.ray.reference.items()}
     return params
@@ -168,6 +168,6 @@ def _metrics(trial: Trial) -> list[Point]:
     final = {"seconds": result.seconds, "steps": result.steps}
     if result.val:
         final["miss"] = trial.spec.ray.miss(result.val)
-    for split, values in (("train", result.train), ("val", result.val), ("test", result.test)):
-        final |= {f"{split}_{name}": value for name, value in values.items()}
+    for split in ("train", "val", "calibration", "test"):
+        final |= {f"{split}_{name}": value for name, value in result.values(split).items()}
     return points + [(name, value, result.steps) for name, value in final.items()]

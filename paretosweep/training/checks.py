@@ -40,10 +40,10 @@ class Checked(Protocol):
 def require_batch_independence(trainer: Checked) -> None:
     """Refuse a problem whose validation losses change with the evaluation's batch size.
 
-    If `val` and `test` each fit into one batch, their values are those of one call, whatever the model does.
+    If the scored splits each fit into one batch, their values are those of one call, whatever the model does.
     """
     evaluator = trainer.evaluator
-    for name in ("val", "test"):
+    for name in ("val", "test", "calibration"):
         if name in trainer.splits and _has_several_batches(trainer, name):
             evaluator.evaluate(trainer.state, name)  # this refuses the outputs that cannot be joined
             _compare_batch_sizes(trainer, name)

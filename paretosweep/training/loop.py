@@ -37,6 +37,7 @@ class Result:
     train: dict[str, float]
     val: dict[str, float]
     test: dict[str, float]
+    calibration: dict[str, float]
     steps: int
     best_step: int
     curve: list[dict[str, Any]]  # for each evaluation: step, val and alpha
@@ -70,7 +71,7 @@ class Trainer:
         self.device = context.device
         self.lr_factor = lr_factor
         self.order_seed = settings.seed if order_seed is None else order_seed
-        names = SPLITS if problem.test is not None else ("train", "val")
+        names = [name for name in SPLITS if name in ("train", "val") or getattr(problem, name) is not None]
         self.splits = {name: as_split(name, getattr(problem, name), self.device, settings.workers) for name in names}
 
         self.model = build_model(problem, settings.seed).to(self.device)

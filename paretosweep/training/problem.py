@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from paretosweep.errors import InputError
 
-SPLITS = ("train", "val", "test")
+SPLITS = ("train", "val", "test", "calibration")
 
 
 @dataclass(kw_only=True, eq=False)
@@ -20,6 +20,7 @@ class Problem:
         losses: `(output, target) -> {name: scalar tensor}`.
         train, val, test: `(inputs, targets)` tensors, a Dataset or a DataLoader. Without any, the
             calls are `model()` and `losses(output, None)`.
+        calibration: Further rows that neither training nor placement sees. `pick` tests bounds on them.
         metrics: `(output, target) -> {name: float}`, called on a whole split.
         summary: `(output, target) -> (output, target)`, which shrinks each batch of an evaluation
             before it is gathered. `metrics` then gets the gathered summaries, and returns the
@@ -39,6 +40,7 @@ class Problem:
     train: Any = None
     val: Any = None
     test: Any = None
+    calibration: Any = None
     metrics: Callable[[Any, Any], Mapping[str, float]] | None = None
     summary: Callable[[Any, Any], tuple[Any, Any]] | None = None
     parameters: Callable[[nn.Module], Any] | None = None
@@ -52,7 +54,8 @@ class Problem:
             raise InputError("Problem: `model` must build a new model for each trial, as in model=lambda: Net().")
         if not callable(self.losses):
             raise InputError("Problem: `losses` must be a function (output, target) -> {name: tensor}.")
-        if (self.train is None) != (self.val is None) or (self.train is None and self.test is not None):
+        has_held_out_rows = self.test is not None or self.calibration is not None
+        if (self.train is None) != (self.val is None) or (self.train is None and has_held_out_rows):
             raise InputError("Problem: give both `train` and `val`, or no data at all.")
         if self.summary is not None and self.metrics is None:
             raise InputError("Problem: `summary` needs `metrics`, which turns the summaries into objectives.")

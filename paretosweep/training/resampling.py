@@ -4,7 +4,7 @@ Every model gets the same resamples, so the differences between two models are p
 """
 
 import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -21,74 +21,75 @@ from paretosweep.training.splits import Batch
 from paretosweep.training.trees import branch
 
 RESAMPLES = 400
-ROUGH_RESAMPLES = 16
 
 Groups = dict[int, Tensor]  # for each length that outputs and targets have: the group of each entry, counted from 0
-
-
-def resample(problem: Problem, gathered: Batch, names: Sequence[str], count: int = RESAMPLES) -> np.ndarray:
-    """The values `names` on `count` resamples, a row for each. They spread as the split's own values would.
-
-    Independent rows are drawn with replacement. Groups are not, because the loss would merge two copies of a
-    query into one. Half of them are drawn without replacement, which gives the same variance.
-    """
-    lengths = _lengths(problem, gathered)
-    with isolated_randomness(0):
-        groups = _groups(problem, gathered, lengths)
-        if groups is None:
-            return _scores(problem, gathered, names, _bootstrap_samples(max(lengths), count))
-        total = 1 + max(int(ids.max()) for ids in groups.values())
-        if total < 2:
-            return np.full((count, len(names)), np.nan)
-        values = _scores(problem, gathered, names, _half_samples(groups, total, count))
-        whole = _scores(problem, gathered, names, iter([{}]))
-    drawn = total // 2
-    deviations = values - np.ma.masked_invalid(values).mean(axis=0).filled(np.nan)
-    return whole + deviations * math.sqrt(drawn / (total - drawn))
-
-
-def standard_errors(problem: Problem, gathered: Batch, names: Sequence[str]) -> dict[str, float]:
-    """Rough ones, from few resamples. There are none for losses that cannot be computed on resampled rows."""
-    try:
-        errors = np.std(resample(problem, gathered, names, ROUGH_RESAMPLES), axis=0, ddof=1)
-    except GroupsError:
-        raise
-    except Exception:
-        return {}
-    return {name: error for name, error in zip(names, errors.tolist(), strict=True) if math.isfinite(error)}
 
 
 class GroupsError(InputError):
     """`Problem.groups` does not fit the split."""
 
 
-def _bootstrap_samples(rows: int, count: int) -> Iterator[Mapping[int, Tensor]]:
-    generator = torch.Generator().manual_seed(0)
-    for _ in range(count):
-        yield {rows: torch.randint(rows, (rows,), generator=generator)}
+def resample(problem: Problem, gathered: Batch, names: Sequence[str], count: int = RESAMPLES) -> np.ndarray:
+    """The objectives `names` on `count` resamples, a row for each. They spread as the split's own values would."""
+    with isolated_randomness(0):
+        resampler = Resampler(problem, gathered, with_metrics=False)
+        if resampler.units < 2:
+            return np.full((count, len(names)), np.nan)
+        whole = resampler.values(names, gathered)
+        return whole + resampler.deviations(names, whole, count)
 
 
-def _half_samples(groups: Groups, total: int, count: int) -> Iterator[Mapping[int, Tensor]]:
-    generator = torch.Generator().manual_seed(0)
-    for _ in range(count):
-        drawn = torch.randperm(total, generator=generator) < total // 2
-        yield {length: drawn[ids].nonzero()[:, 0] for length, ids in groups.items()}
+class Resampler:
+    """Scores parts and rearrangements of a split's rows. `units` counts its rows, or its groups of rows."""
 
+    def __init__(self, problem: Problem, gathered: Batch, with_metrics: bool) -> None:
+        self.problem = problem
+        self.gathered = gathered
+        self.with_metrics = with_metrics
+        lengths = _lengths(problem, gathered)
+        self.rows = max(lengths)
+        self.groups = _groups(problem, gathered, lengths)
+        self.units = self.rows if self.groups is None else 1 + max(int(ids.max()) for ids in self.groups.values())
 
-def _scores(
-    problem: Problem, gathered: Batch, names: Sequence[str], samples: Iterator[Mapping[int, Tensor]]
-) -> np.ndarray:
-    """Each sample gives the positions to keep, by the length of what they index."""
-    rows = []
-    for sample in samples:
+    def deviations(self, names: Sequence[str], whole: np.ndarray, count: int) -> np.ndarray:
+        """How the values on `count` resamples differ from the `whole` split's, a row for each.
 
-        def select(node: Any, dim: int, sample: Mapping[int, Tensor] = sample) -> Any:
-            index = sample.get(_length(node, dim))
+        Independent rows are drawn with replacement. Groups are not, because the loss would merge two copies of a
+        query into one. Half of them are drawn without replacement, which gives the same variance.
+        """
+        generator = torch.Generator().manual_seed(0)
+        rows = [self.values(names, self._take(self._draw(generator))) for _ in range(count)]
+        half = self.units // 2
+        scale = 1.0 if self.groups is None else math.sqrt(half / (self.units - half))
+        return (np.array(rows) - whole) * scale
+
+    def shuffled(self, names: Sequence[str], count: int) -> np.ndarray:
+        """The values when each row gets the output of another, a row for each shuffle."""
+        generator = torch.Generator().manual_seed(0)
+        rows = []
+        for _ in range(count):
+            outputs, _ = self._take({self.rows: torch.randperm(self.rows, generator=generator)})
+            rows.append(self.values(names, (outputs, self.gathered[1])))
+        return np.array(rows)
+
+    def values(self, names: Sequence[str], batch: Batch) -> np.ndarray:
+        scored = score(self.problem, batch, self.with_metrics)
+        return np.array([scored.get(name, np.nan) for name in names])
+
+    def _draw(self, generator: torch.Generator) -> dict[int, Tensor]:
+        if self.groups is None:
+            return {self.rows: torch.randint(self.rows, (self.rows,), generator=generator)}
+        is_drawn = torch.randperm(self.units, generator=generator) < self.units // 2
+        return {length: is_drawn[ids].nonzero()[:, 0] for length, ids in self.groups.items()}
+
+    def _take(self, positions: Mapping[int, Tensor]) -> Batch:
+        """`positions` holds those to keep, by the length of what they index."""
+
+        def select(node: Any, dim: int) -> Any:
+            index = positions.get(_length(node, dim))
             return node if index is None else _select(node, dim, index)
 
-        values = score(problem, _map_rows(select, problem, gathered), with_metrics=False)
-        rows.append([values.get(name, np.nan) for name in names])
-    return np.array(rows)
+        return _map_rows(select, self.problem, self.gathered)
 
 
 def _groups(problem: Problem, gathered: Batch, lengths: set[int]) -> Groups | None:
@@ -103,11 +104,10 @@ def _groups(problem: Problem, gathered: Batch, lengths: set[int]) -> Groups | No
     if problem.groups is not None:
         ids = _group_ids(problem.groups, gathered[1], lengths)
         groups = {len(ids): ids}
-        total = int(ids.max()) + 1
         if sizes is not None and item_of_row is not None and len(ids) == len(sizes):
             groups[len(item_of_row)] = ids[item_of_row]
         elif sizes is not None and item_of_row is not None and len(ids) == len(item_of_row):
-            groups[len(sizes)] = torch.full((len(sizes),), total - 1).scatter(0, item_of_row, ids)
+            groups[len(sizes)] = ids.new_zeros(len(sizes)).scatter(0, item_of_row, ids)
         return groups
     if sizes is not None and item_of_row is not None:
         return {len(item_of_row): item_of_row, len(sizes): torch.arange(len(sizes))}
@@ -116,10 +116,10 @@ def _groups(problem: Problem, gathered: Batch, lengths: set[int]) -> Groups | No
 
 def _group_ids(groups: Callable[[Any], Tensor], target: Any, lengths: set[int]) -> Tensor:
     try:
-        ids = groups(target)
+        given = groups(target)
     except Exception as error:
         raise GroupsError(f"Problem: `groups` failed on a split's targets with {error!r}.") from error
-    ids = np.asarray(ids.cpu() if isinstance(ids, Tensor) else ids)
+    ids = np.asarray(given.cpu() if isinstance(given, Tensor) else given)
     if ids.ndim != 1 or len(ids) not in lengths:
         raise GroupsError(
             f"Problem: `groups` returned shape {ids.shape} for {max(lengths)} rows. Return one id for each row."

@@ -113,7 +113,7 @@ class TrialRunner:
         return Milestone(self.trial)
 
     def _finish(self) -> Ended:
-        uncertainty = Uncertainty(self.trainer, self.info.objectives, self.baseline_resamples)
+        uncertainty = Uncertainty(self.trainer, self.info, self.baseline_resamples)
         scored = self.trainer.finish(uncertainty.measure)
         changed, unchanged = self.trainer.stored_weights()
         trained = weights.to_bytes(changed, self._metadata())
@@ -124,11 +124,11 @@ class TrialRunner:
             val=scored.val,
             test=scored.test,
             best_step=scored.best_step,
-            noise=uncertainty.noise,
-            intervals=uncertainty.intervals,
+            calibration=scored.calibration,
             weights_digest=digest(trained),
             frozen_digest=digest(frozen) if frozen else None,
         )
+        self.trial = replace(self.trial, result=uncertainty.added_to(self.trial.result))
         is_stored = self.trial.result.frozen_digest in self.stored_frozen
         return Ended(self.trial, trained, None if is_stored else frozen)
 

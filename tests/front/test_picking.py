@@ -4,6 +4,7 @@ import pytest
 
 from paretosweep.errors import InputError
 from paretosweep.front import picking
+from paretosweep.front.bounds import Bound
 from paretosweep.front.table import Axes
 from tests.oracles import brute_force_front, vlmop2_front
 
@@ -16,6 +17,12 @@ def trials(points, **more):
     return pd.DataFrame(
         {"trial": range(len(points)), "status": "finished", "pruned": False, "on_front": True} | columns | more
     )
+
+
+def pick(rows, where=(), **goal):
+    if where:
+        rows = picking.within(rows, [Bound.parse(text, DIRECTIONS) for text in where])
+    return picking.Goal.of(AXES, DIRECTIONS, **goal).choose(rows)
 
 
 def test_the_front_ignores_order_and_failures_and_follows_directions():
@@ -45,14 +52,14 @@ CONVEX = trials([[0, 900], [0.1, 400], [0.2, 100], [0.6, 50], [1, 0]], val_extra
     ],
 )
 def test_picking(how, trial):
-    assert picking.pick(CONVEX, AXES, DIRECTIONS, **how)["trial"] == trial
+    assert pick(CONVEX, **how)["trial"] == trial
 
 
 def test_the_default_pick_does_not_pay_for_a_gain_within_noise():
     """As with a fairness gap that is next to zero already, and zero for models that give one answer."""
     rows = CONVEX[:3].assign(val_a=[0.306, 0.385, 0.387], val_b=[0.0033, 0.0008, 0.0], noise_a=0.005)
-    assert picking.pick(rows.assign(noise_b=0.03), AXES, DIRECTIONS)["trial"] == 0
-    assert picking.pick(rows.assign(noise_b=0.0001), AXES, DIRECTIONS)["trial"] == 1
+    assert pick(rows.assign(noise_b=0.03))["trial"] == 0
+    assert pick(rows.assign(noise_b=0.0001))["trial"] == 1
 
 
 def test_the_knee_of_a_concave_front_is_its_middle():
@@ -70,4 +77,4 @@ def test_the_knee_of_a_concave_front_is_its_middle():
 )
 def test_picking_explains_itself(how, message):
     with pytest.raises(InputError, match=message):
-        picking.pick(CONVEX, AXES, DIRECTIONS, **how)
+        pick(CONVEX, **how)

@@ -35,7 +35,8 @@ def test_a_finished_sweep_opens_whole_and_extends(stored):
     assert json.loads(Path("sweep/sweep.json").read_text())["format"] == 1  # opening it changes nothing
     extended = sweep(front.header.job | {"rays": 4}, "sweep")
     assert len(extended.table) == 4
-    pd.testing.assert_frame_equal(extended.trials[:3], front.trials)
+    before = front.trials.drop(columns="on_front")
+    pd.testing.assert_frame_equal(extended.trials[:3][before.columns], before)
 
 
 def test_an_interrupted_warm_start_resumes_from_its_checkpoint(stored):

@@ -13,6 +13,7 @@ from safetensors.torch import load_file
 from torch.utils._pytree import tree_leaves
 
 import paretosweep as ps
+from paretosweep.job.keys import assign
 from paretosweep.problems.table.predictor import FACTORY, Predictor
 from paretosweep.problems.table.problem import problem
 from paretosweep.problems.text import TextOptions
@@ -23,7 +24,7 @@ STORED = json.loads((FOLDER / "stored.json").read_text())
 
 
 def rebuilt_problem():
-    args = FORMAT_1_ARGS | STORED["problem_args"]
+    args = assign(STORED["problem_args"], FORMAT_1_ARGS)
     args["path"] = FOLDER / args["path"]
     args["objectives"] = upgrade_objectives(args["objectives"])
     return problem(**args)

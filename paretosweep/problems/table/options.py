@@ -96,6 +96,7 @@ class Objective(Section):
 class Splitting(Section):
     val: float = Field(default=0.2, gt=0, lt=1)
     test: float = Field(default=0.15, ge=0, lt=1)
+    calibration: float = Field(default=0.2, ge=0, lt=1)  # of the rows that are left for training
     seed: int = Field(default=0, ge=0)
     column: str | None = None
     time: str | None = None

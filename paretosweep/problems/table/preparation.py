@@ -59,6 +59,8 @@ def prepare(options: Options, folder: Path) -> None:
         raise InputError(f"{first.label} has no column to predict from: each is a target, ignored or constant.")
     if not labelled.all():
         lines.append(f"{(~labelled).sum():,} rows have no label at all, and are left out.")
+    if options.split.calibration and not order.split_sizes[splits.CALIBRATION]:
+        lines.append("A class or group has too few rows to set calibration rows aside, so no bound can be certified.")
     lines += inputs.warnings + _leak_warnings(inputs, labels, order)
 
     schema = prepared.Schema(
@@ -96,9 +98,10 @@ def _split(rows: Rows, options: Options, labels: Labels, by_file: np.ndarray, ve
     strata = [labels.values[name] for name, target in labels.targets.items() if target.classes]
     given = np.where(labels.labelled_rows(), by_file, splits.UNUSED)
     assignment = splits.assign(rows, options.split, given, version, strata, queries)
+    _drop_useless_calibration(options, labels, assignment.splits)
     sizes = np.bincount(assignment.splits, minlength=len(SPLITS))[: len(SPLITS)].tolist()
     for number, split in enumerate(SPLITS):
-        if sizes[number] or number != splits.TEST:
+        if sizes[number] or number in (splits.TRAIN, splits.VAL):
             require_in_split(options, labels, split, assignment.splits == number)
 
     sort_keys = [assignment.splits] if queries is None else [queries, assignment.splits]
@@ -109,6 +112,15 @@ def _split(rows: Rows, options: Options, labels: Labels, by_file: np.ndarray, ve
     if assignment.units is not None and options.resample_groups:
         ids["unit"] = assignment.units[used]
     return RowOrder(used, sizes, ids)
+
+
+def _drop_useless_calibration(options: Options, labels: Labels, assigned: np.ndarray) -> None:
+    """Where the table is too small for calibration rows with every class and group, those rows train instead."""
+    try:
+        for number in (splits.TRAIN, splits.CALIBRATION):
+            require_in_split(options, labels, SPLITS[number], assigned == number)
+    except InputError:
+        assigned[assigned == splits.CALIBRATION] = splits.TRAIN
 
 
 def _add_feature(inputs: Inputs, column: Column, options: Options, order: RowOrder, version: DataVersion) -> str:

@@ -1,4 +1,4 @@
-"""Which rows train, validate and test."""
+"""Which rows train, validate, test and calibrate."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -11,11 +11,12 @@ from paretosweep.problems.table.data_version import DataVersion
 from paretosweep.problems.table.options import Splitting
 from paretosweep.problems.table.reading.columns import Rows
 
-TRAIN, VAL, TEST, UNUSED = range(4)
+TRAIN, VAL, TEST, CALIBRATION, UNUSED = range(5)
 SPLIT_NAMES = {
     **dict.fromkeys(("train", "training"), TRAIN),
     **dict.fromkeys(("val", "valid", "validation", "dev"), VAL),
     **dict.fromkeys(("test", "testing"), TEST),
+    **dict.fromkeys(("calibration", "calib", "cal"), CALIBRATION),
 }
 MIN_UNITS = 5
 
@@ -56,7 +57,10 @@ def assign(
         quantiles = _by_stratum([values[free] for values in strata], len(free), generator)
     val = 0 if (splits == VAL).any() else options.val
     test = 0 if (splits == TEST).any() or not val else options.test
-    splits[free] = np.digitize(quantiles, [1 - val - test, 1 - test])
+    calibration = 0 if (splits == CALIBRATION).any() else options.calibration
+    rest = 1 - val - test
+    order = np.array([TRAIN, CALIBRATION, VAL, TEST])
+    splits[free] = order[np.digitize(quantiles, [rest * (1 - calibration), rest, 1 - test])]
     if queries is not None:
         _require_whole_queries(splits, queries)
     return assignment
@@ -76,7 +80,7 @@ def _follow_column(assignment: Assignment, rows: Rows, name: str, version: DataV
         named = np.array([SPLIT_NAMES[value] for value in column.categories])[column.codes]
         assignment.splits = np.where(assignment.splits == TRAIN, named, assignment.splits)
     elif len(others) < len(column.categories):
-        raise InputError(f"split.column: {others[0]!r} in {name!r} is not train, val or test. Correct it.")
+        raise InputError(f"split.column: {others[0]!r} in {name!r} is not train, val, test or calibration. Correct it.")
     elif len(others) < MIN_UNITS:
         raise InputError(f"split.column: {name!r} holds only {', '.join(others)}. Write train, val and test in it.")
     else:

@@ -27,14 +27,27 @@ def test_the_earliest_rows_train_and_the_latest_test(tmp_path):
 def test_a_column_names_the_splits(tmp_path):
     table = loans().assign(part=["Train"] * 300 + ["dev"] * 200 + ["test"] * 100)
     built = build(tmp_path, table, split={"column": "part"})
-    assert [len(inputs) for inputs, _ in splits(built)] == [300, 200, 100]
+    assert [len(inputs) for inputs, _ in (*splits(built), built.calibration)] == [241, 200, 100, 59]
+    without = build(tmp_path, table, split={"column": "part", "calibration": 0})
+    assert [len(inputs) for inputs, _ in splits(without)] == [300, 200, 100]
+    assert without.calibration is None
+    table.loc[:39, "part"] = "calibration"
+    assert len(build(tmp_path, table, split={"column": "part"}).calibration[0]) == 40
+
+
+def test_a_group_too_small_to_calibrate_keeps_its_rows_in_training(tmp_path):
+    table = loans().assign(part=["train"] * 400 + ["val"] * 200)
+    table.loc[[0, 400], "sex"] = "X"
+    built = build(tmp_path, table, split={"column": "part"})
+    assert (len(built.train[0]), built.calibration) == (400, None)
+    assert "no bound can be certified" in " ".join(built.notes)
 
 
 def test_rows_of_one_customer_stay_together_and_are_resampled_together(tmp_path):
     table = loans().assign(customer=cycle(*range(60)))
     built = build(tmp_path, table, split={"column": "customer"})
     sizes = [built.groups(labels).unique(return_counts=True)[1].tolist() for _, labels in splits(built)]
-    assert sizes == [[10] * 39, [10] * 12, [10] * 9]
+    assert sizes == [[10] * 31, [10] * 12, [10] * 9]
     assert build(tmp_path, table, split={"column": "customer"}, resample_groups=False).groups is None
 
 
@@ -42,7 +55,7 @@ def test_rows_of_one_customer_stay_together_and_are_resampled_together(tmp_path)
     ("cells", "message"),
     [
         ([0, 1], "Write train, val and test"),
-        (["train", "holdout"], "'holdout' in 'part' is not train, val or test"),
+        (["train", "holdout"], "'holdout' in 'part' is not train, val, test or calibration"),
         (["train", ""], "missing in data row 2"),
     ],
 )
