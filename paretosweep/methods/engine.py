@@ -88,7 +88,7 @@ class GradientEngine:
     def backward(self, losses: Mapping[str, Tensor]) -> None:
         """Add this batch's gradient to `.grad`. A loss that is left out, or is not finite, is skipped."""
         batch = self._window.read(losses)
-        if self._micro_batch == 0 and self.state.step >= self._needs.next_gram and not self._one_scalar:
+        if self._micro_batch == 0 and self._gram_is_due(batch):
             self._begin_gram_step()
         self._window.rows.append(batch.row)
         if batch.losses:
@@ -188,6 +188,12 @@ class GradientEngine:
         parameters = self._parameters()
         if not all_finite(parameter.grad for parameter in parameters):
             take_gradients(parameters)
+
+    def _gram_is_due(self, batch: BatchLosses) -> bool:
+        if self.state.step >= self._needs.next_gram:
+            return not self._one_scalar
+        # Ranks see different batches, and must all take the same kind of step.
+        return not self.distributed and not self._needs.overdue.isdisjoint(batch.losses)
 
     def _begin_gram_step(self) -> None:
         if self._probe is not None:

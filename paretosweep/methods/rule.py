@@ -78,13 +78,15 @@ class Needs:
     Attributes:
         next_gram: From this step on, the engine takes one backward pass for each loss and passes a
             Gram matrix. Earlier steps take a single backward pass with the latest weights.
-        period: How many of those single-pass steps lie between two calls of the rule.
+        overdue: The positions of losses for which it does so earlier, as soon as a batch has one of them.
+        period: How many of the single-pass steps lie between two calls of the rule.
         preconditioned: Whether to compute `Gram.preconditioned`, which otherwise equals `Gram.matrix`.
         probe: Whether to compute the next `Gram.exact`, which otherwise is None.
         validation: Whether to pass validation losses to `Rule.observe`.
     """
 
     next_gram: float = 0
+    overdue: frozenset[int] = frozenset()
     period: int = 32
     preconditioned: bool = False
     probe: bool = False

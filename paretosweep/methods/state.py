@@ -1,7 +1,7 @@
 """Dataclasses of arrays as plain numbers, so that they can be stored without pickle."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import fields, is_dataclass
+from dataclasses import MISSING, fields, is_dataclass
 from typing import Any
 
 import numpy as np
@@ -25,8 +25,11 @@ def to_plain(state: Any) -> dict[str, Any]:
 
 
 def load_plain(state: Any, plain: Mapping[str, Any]) -> None:
-    """Set the fields of `state` to what `to_plain` returned."""
+    """Set the fields of `state` to what `to_plain` returned. A field with a default may be left out."""
+    optional = {field.name for field in fields(state) if field.default is not MISSING}
     for name, key in _stored_fields(state):
+        if name in optional and key not in plain:
+            continue
         current = getattr(state, name)
         if is_dataclass(current):
             load_plain(current, plain[key])

@@ -1,6 +1,7 @@
 """XWC-MGDA (Momma, Dong and Liu, ICML 2022), with damping that follows the noise."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Literal, Self
 
@@ -19,13 +20,16 @@ NOISY = 3  # with this many more failed probes than passed ones, the losses coun
 
 @dataclass(kw_only=True)
 class XWCMGDAState(State):
-    """
+    """What XWC-MGDA remembers.
+
     Attributes:
+        damper: The state for noisy losses.
         norms: The length of the longest gradient that each loss has had.
         gram: The latest Gram matrix, in the optimiser's metric and without the learning rate.
         failed_probes: How many more probes for exact losses failed than passed.
         next_gram: The step of the next Gram matrix, while the losses count as noisy.
         next_probe: The step of the next probe, while the losses count as noisy.
+        overdue: The positions of the losses that the last scheduled Gram matrix lacked.
     """
 
     damper: Damper = field(metadata=stored_as("_damper"))
@@ -34,6 +38,7 @@ class XWCMGDAState(State):
     failed_probes: int = field(metadata=stored_as("_doubt"))
     next_gram: int = field(default=0, metadata=stored_as("_refresh"))
     next_probe: int = field(default=0, metadata=stored_as("_retest"))
+    overdue: Sequence[int] = ()
 
 
 class XWCMGDARule(Rule[XWCMGDAState]):
@@ -105,6 +110,7 @@ class XWCMGDARule(Rule[XWCMGDAState]):
         noisy = state.failed_probes >= NOISY
         return Needs(
             next_gram=state.next_gram if noisy else 0,
+            overdue=frozenset(state.overdue),
             period=state.damper.period,
             preconditioned=True,
             probe=self.damping == "auto" and not noisy,
@@ -118,7 +124,7 @@ class XWCMGDARule(Rule[XWCMGDAState]):
             return self._damped_weights(state, losses), state
         present = np.isfinite(losses.history[-1])
         state.norms = np.maximum(state.norms, np.sqrt(gram.matrix.diagonal()))
-        state.next_gram = state.step + min(state.step * 3, 64 * len(self.names))
+        self._schedule_gram(state, present)
         if self.damping == "auto":
             _count_probe(state, gram.exact, complete=bool(present.all()))
         if state.failed_probes:
@@ -135,6 +141,15 @@ class XWCMGDARule(Rule[XWCMGDAState]):
         anchor = state.damper.anchor * earlier.r / self.r  # the same mix of gradients, under the new r
         state.damper.anchor = anchor / anchor.sum()
         return state
+
+    def _schedule_gram(self, state: XWCMGDAState, present: Array) -> None:
+        """A rare loss is measured on its next batch. Otherwise one early batch would set the step's length for good."""
+        absent = np.flatnonzero(~present).tolist()
+        if state.overdue and state.step <= state.next_gram:
+            state.overdue = [position for position in state.overdue if position in absent]
+            return
+        state.overdue = absent
+        state.next_gram = state.step + min(state.step * 3, 64 * len(self.names))
 
     def _exact_weights(self, state: XWCMGDAState, losses: Losses) -> Array:
         state.damper.tracker.update(losses.history, 1)
