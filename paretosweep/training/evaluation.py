@@ -149,7 +149,9 @@ class Evaluator:
                 return leaf.detach().clone()  # it may be a parameter, or memory that the next call reuses
             if isinstance(leaf, np.ndarray):
                 return leaf.copy()
-            return leaf if keep_objects or isinstance(leaf, (*CONSTANTS, torch.Size)) else None
+            if keep_objects or isinstance(leaf, (*CONSTANTS, torch.Size)):
+                return leaf
+            return object()
 
         return map_leaves(copied, part[0]), map_leaves(copied, part[1])
 

@@ -66,7 +66,8 @@ for _name in (*_BINARY, *(f"r{name}" for name in _BINARY), *_OTHER, "len", "iter
 
 
 class Joiner:
-    """
+    """Joins one split's batches.
+
     Args:
         layouts: What `find_layouts` found. Parts that it did not see are judged by their shapes.
         lengths: For each batch, the first dimensions of its inputs and targets.

@@ -16,7 +16,7 @@ def equal(first: Tensor, second: Tensor) -> bool:
     if first.shape != second.shape or first.dtype != second.dtype:
         return False
     if first.layout != torch.strided or second.layout != torch.strided:
-        return first.layout == second.layout and not (first - second).to_sparse().coalesce().values().any()
+        return first.layout == second.layout and not (first.to_sparse() - second.to_sparse()).coalesce().values().any()
     return torch.equal(first.to(second.device), second)
 
 

@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 from types import SimpleNamespace
 from typing import Any, NamedTuple
 
-from torch import Tensor, nn
+from torch import Size, Tensor, nn
 from torch.distributions import Distribution, Transform
 from torch.utils import _pytree as pytree
 
@@ -21,7 +21,7 @@ class Branch(NamedTuple):
 
 def branch(node: Any) -> Branch | None:
     """The children of `node`, or None if it is a leaf."""
-    children, spec = pytree.tree_flatten(node, is_leaf=lambda other: other is not node)
+    children, spec = pytree.tree_flatten(node, is_leaf=lambda other: other is not node or _is_shape(other))
     if spec.is_leaf():
         return _unregistered_branch(node)
     if isinstance(node, Mapping) and len(node) == len(children):
@@ -44,7 +44,7 @@ def map_leaves(function: Callable[[Any], Any], tree: Any) -> Any:
             return function(leaf)
         return inner.rebuild(map_leaves(function, inner.children))
 
-    return pytree.tree_map(visit, tree)
+    return pytree.tree_map(visit, tree, is_leaf=_is_shape)
 
 
 def map_tensors(function: Callable[[Tensor], Any], tree: Any) -> Any:
@@ -56,7 +56,7 @@ def leaves(tree: Any) -> list[Any]:
     if isinstance(tree, Tensor):
         return [tree]
     found = []
-    for leaf in pytree.tree_leaves(tree):
+    for leaf in pytree.tree_leaves(tree, is_leaf=_is_shape):
         inner = None if isinstance(leaf, Tensor) else _unregistered_branch(leaf)
         if inner is None:
             found.append(leaf)
@@ -67,6 +67,11 @@ def leaves(tree: Any) -> list[Any]:
 
 def tensors(tree: Any) -> list[Tensor]:
     return [leaf for leaf in leaves(tree) if isinstance(leaf, Tensor)]
+
+
+def _is_shape(node: Any) -> bool:
+    """Torch would rebuild a `Size` as a plain tuple."""
+    return isinstance(node, Size)
 
 
 def _unregistered_branch(node: Any) -> Branch | None:

@@ -26,13 +26,12 @@ def gradients(kind, m, rng):
     }[kind]
 
 
-def cone_optimum(gaps, g, u, floor):
-    alpha = cp.Variable(len(gaps))
-    cp.Problem(cp.Maximize(gaps @ alpha - u * cp.norm(g @ alpha)), [cp.sum(alpha) == 1, alpha >= floor]).solve(
-        cp.CLARABEL
-    )
+def cone_optimum(weighted, g, u, floor):
+    alpha = cp.Variable(len(weighted))
+    objective = cp.Maximize(weighted @ alpha - u * cp.norm(g @ alpha))
+    cp.Problem(objective, [cp.sum(alpha) == 1, alpha >= floor]).solve(cp.CLARABEL)
     above = np.maximum(alpha.value - floor, 0)
-    return floor + above * (1 - floor * len(gaps)) / above.sum()
+    return floor + above * (1 - floor * len(weighted)) / above.sum()
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -40,13 +39,16 @@ def cone_optimum(gaps, g, u, floor):
 def test_alpha_matches_cvxpy_on_the_cone_program(kind, m):
     rng = np.random.default_rng([m, KINDS.index(kind)])
     for floor, eta in [(0, 1), (0.3 / m, 0.01), (0.01 / m, 30)]:
-        g, gaps = gradients(kind, m, rng), rng.normal(size=m)
-        tuned = solve_quadratic(gaps, eta * g.T @ g, floor)
-        fixed = solve_cone(gaps, g.T @ g, 0.1, floor)
+        g = gradients(kind, m, rng)
+        weighted = rng.normal(size=m)
+        tuned = solve_quadratic(weighted, eta * g.T @ g, floor)
+        fixed = solve_cone(weighted, g.T @ g, 0.1, floor)
         for alpha, u in [(tuned, eta * np.linalg.norm(g @ tuned)), (fixed, 0.1)]:
             assert alpha.sum() == pytest.approx(1, abs=1e-12)
             assert alpha.min() >= floor - 1e-12
-            ours, best = (gaps @ a - u * np.linalg.norm(g @ a) for a in (alpha, cone_optimum(gaps, g, u, floor)))
+            optimum = cone_optimum(weighted, g, u, floor)
+            ours = weighted @ alpha - u * np.linalg.norm(g @ alpha)
+            best = weighted @ optimum - u * np.linalg.norm(g @ optimum)
             assert ours == pytest.approx(best, rel=1e-5, abs=1e-5) or ours > best
 
 
@@ -55,10 +57,11 @@ def test_the_quadratic_program_meets_its_optimality_conditions():
     for _ in range(1500):
         m = int(rng.integers(2, 17))
         g = gradients(rng.choice(KINDS), m, rng) * 10 ** rng.uniform(-4, 4)
-        gaps, hessian = rng.normal(size=m).round(rng.integers(0, 5)) * 10 ** rng.uniform(-4, 4), g.T @ g
-        alpha = solve_quadratic(gaps, hessian)
-        slope = gaps - hessian @ alpha
-        assert slope.max() - alpha @ slope <= 1e-8 * (np.abs(gaps) + np.abs(hessian) @ alpha).max()
+        weighted = rng.normal(size=m).round(rng.integers(0, 5)) * 10 ** rng.uniform(-4, 4)
+        hessian = g.T @ g
+        alpha = solve_quadratic(weighted, hessian)
+        slope = weighted - hessian @ alpha
+        assert slope.max() - alpha @ slope <= 1e-8 * (np.abs(weighted) + np.abs(hessian) @ alpha).max()
 
 
 @pytest.mark.parametrize("m", [2, 3, 6])
@@ -72,8 +75,9 @@ def test_mgda_finds_the_shortest_combination(m):
 def test_epo_matches_an_lp_solver(m):
     rng = np.random.default_rng(m)
     for on_ray in [False] * 25 + [True] * 5:
-        g, gaps = rng.normal(size=(8, m)), np.ones(m) if on_ray else rng.uniform(0.1, 1, m)
-        gain, rows, bounds = epo_program(gaps, g.T @ g, rng.dirichlet(np.ones(m)))
+        g = rng.normal(size=(8, m))
+        weighted = np.ones(m) if on_ray else rng.uniform(0.1, 1, m)
+        gain, rows, bounds = epo_program(weighted, g.T @ g, rng.dirichlet(np.ones(m)))
         best = linprog(-gain, -rows, -bounds, np.ones((1, m)), [1])
         if best.success:
             beta = solve_linear(gain, rows, bounds)

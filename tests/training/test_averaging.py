@@ -1,4 +1,4 @@
-"""The running mean of the weights, and blends of checkpoints."""
+"""The running mean of the weights, and interpolation of checkpoints."""
 
 import math
 
@@ -10,12 +10,13 @@ from torch import nn
 import paretosweep as ps
 from paretosweep.errors import TrainingError
 from paretosweep.methods.ray import Ray
-from paretosweep.training import weights
-from paretosweep.training.averaging import Average, crossing
+from paretosweep.training.averaging import Average
+from paretosweep.training.interpolation import crossing, interpolate
 from paretosweep.training.loop import Trainer
+from paretosweep.training.model_state import ModelState
 from paretosweep.training.settings import Settings
 from tests import factories
-from tests.training.test_real_models import DEVICES, PREFERENCE
+from tests.training.parts import DEVICES, PREFERENCE
 
 NOISY = {"steps": 200, "batch_size": 8, "lr": 0.05, "schedule": "constant"}
 
@@ -24,40 +25,44 @@ NOISY = {"steps": 200, "batch_size": 8, "lr": 0.05, "schedule": "constant"}
 def test_the_mean_has_its_closed_form_and_leaves_the_model_alone(dtype):
     model = nn.BatchNorm1d(1, dtype=dtype)
     model.register_buffer("mask", torch.tensor([0, -math.inf]))
-    average, values = Average(model, 100), np.random.default_rng(0).integers(128, 132, 100)
+    average = Average(model, 100)
+    values = np.random.default_rng(0).integers(128, 132, 100)
     for step, value in enumerate(values, 1):
         for tensor in (model.weight.data, model.running_mean, model.num_batches_tracked):
             tensor.fill_(value)
         average.update(step)
     expected = np.average(values, weights=[math.comb(step + 3, 4) for step in range(1, 101)])
     assert [average.mean[name].item() for name in ("weight", "running_mean")] == pytest.approx([expected] * 2)
-    with average.applied():
+    with average.applied(ModelState(model)):
         assert model.weight.item() == pytest.approx(torch.tensor(expected).to(dtype).item())
-        assert (model.mask.tolist(), model.num_batches_tracked) == ([0, -math.inf], values[-1])
+        assert model.mask.tolist() == [0, -math.inf]
+        assert model.num_batches_tracked == values[-1]
     assert model.weight.item() == values[-1]
 
 
-def test_a_blend_keeps_masks_and_counters():
+def test_interpolation_keeps_masks_and_counters():
     first, second = ({"w": torch.tensor(w), "mask": torch.tensor(-math.inf), "n": torch.tensor(3)} for w in (0.0, 4.0))
-    blend = weights.blend([first, second], [0.75, 0.25])
-    assert {name: tensor.item() for name, tensor in blend.items()} == {"w": 1, "mask": -math.inf, "n": 3}
+    mean = interpolate([first, second], [0.75, 0.25], {"w", "mask"})
+    assert {name: tensor.item() for name, tensor in mean.items()} == {"w": 1, "mask": -math.inf, "n": 3}
 
 
 @pytest.mark.parametrize("device", DEVICES)
 @pytest.mark.parametrize("norm", [False, True])
-def test_averaging_takes_the_noise_out_of_a_high_rate(norm, device):
+def test_averaging_takes_the_noise_out_of_a_high_learning_rate(norm, device):
     def value(average, seed):
-        result = ps.train(
-            factories.regression(norm=norm), PREFERENCE, average=average, seed=seed, device=device, **NOISY
-        )
+        problem = factories.regression(norm=norm)
+        result = ps.train(problem, PREFERENCE, average=average, seed=seed, device=device, **NOISY)
         return Ray.of(PREFERENCE).chebyshev(result.val)
 
-    plain, averaged = (sum(value(average, seed) for seed in range(3)) for average in (False, True))
+    plain = sum(value(False, seed) for seed in range(3))
+    averaged = sum(value(True, seed) for seed in range(3))
     assert averaged < 0.9 * plain
 
 
 def test_the_ray_is_met_between_two_checkpoints():
-    assert (crossing([0, 3], [1, 0]), crossing([1, 1], [0, 0]), crossing([1, 1], [math.nan, 0])) == (0.75, 1, 0)
+    assert crossing([0, 3], [1, 0]) == 0.75
+    assert crossing([1, 1], [0, 0]) == 1
+    assert crossing([1, 1], [math.nan, 0]) == 0
     trainer = Trainer(factories.bowls(), Settings(steps=1, lr=1e-9, average=True), "cpu")
     trainer.aim(Ray.of({"a": 1, "b": 1}))
     trainer.model.x.data = torch.tensor([1.0, 0.0]).double()

@@ -1,11 +1,14 @@
 import json
+from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
 
 import paretosweep as ps
-from paretosweep.methods import METHODS, method_class
+from paretosweep.methods import METHODS, method_options, rule_class
+from paretosweep.methods.engine import GradientEngine
+from paretosweep.methods.ray import Ray
 from paretosweep.problems import vlmop2
 from tests import factories
 from tests.methods.test_subproblem import KINDS, cone_optimum, gradients
@@ -15,41 +18,73 @@ EXACT = {"steps": 300, "optimizer": "sgd", "lr": 0.5}
 
 
 def linear_step(method, g, values, preference, **options):
-    """The method and its gradient, for losses with these values and gradients."""
+    """The engine and its gradient, for losses with these values and gradients."""
     x = torch.zeros(len(g), dtype=torch.float64, requires_grad=True)
     names = list(map(str, range(len(values))))
-    built = method_class(method)(torch.optim.SGD([x], 0.1), dict(zip(names, preference, strict=True)), **options)
-    built.backward(dict(zip(names, x @ torch.tensor(g) + torch.tensor(values), strict=True)))
-    return built, x.grad.numpy()
+    ray = Ray.of(dict(zip(names, preference, strict=True)))
+    engine = GradientEngine(rule_class(method)(ray, **options), torch.optim.SGD([x], 0.1))
+    engine.backward(dict(zip(names, x @ torch.tensor(g) + torch.tensor(values), strict=True)))
+    return engine, x.grad.numpy()
 
 
 @pytest.mark.parametrize("method", METHODS)
 @pytest.mark.parametrize("kind", KINDS)
 def test_every_method_gives_a_finite_step_whatever_the_order_of_objectives(method, kind):
     rng = np.random.default_rng(1)
-    g, values, r = gradients(kind, 4, rng), np.array([0.0, -1.0, 2.0, 0.5]), rng.uniform(0.1, 1, 4)
-    built, step = linear_step(method, g, values, r)
+    g = gradients(kind, 4, rng)
+    values = np.array([0.0, -1.0, 2.0, 0.5])
+    r = rng.uniform(0.1, 1, 4)
+    engine, step = linear_step(method, g, values, r)
     assert np.isfinite(step).all()
-    assert np.isfinite(list(built.alpha.values())).all()
+    assert np.isfinite(list(engine.alpha.values())).all()
     if kind in ("random", "badly scaled"):
-        assert linear_step(method, g[:, ::-1].copy(), values[::-1].copy(), r[::-1])[1] == pytest.approx(
-            step, rel=1e-4, abs=1e-7
-        )
+        _, reversed_step = linear_step(method, g[:, ::-1].copy(), values[::-1].copy(), r[::-1])
+        assert reversed_step == pytest.approx(step, rel=1e-4, abs=1e-7)
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_every_method_descends_with_64_objectives(method):
+    names = [f"loss {i}" for i in range(64)]
+    lr = 0.2 * 64 if method == "smooth-chebyshev" else 0.2  # its weights sum to 1/64
+    settings = {"steps": 10, "optimizer": "sgd", "lr": lr}
+    result = ps.train(factories.bowls(names), dict.fromkeys(names, 1), method=method, **settings)
+    assert max(result.val[name] for name in names) < 1.3  # from about 2, and 63/64 at best
+
+
+def test_options_are_the_keyword_arguments_of_a_rule():
+    assert method_options("wc-mgda") == {"floor", "min_share", "u", "damping", "steer", "guard"}
+    assert method_options("pmtl") == {"sectors"}
+    assert method_options("mgda") == set()
+
+
+def test_a_state_that_an_earlier_release_saved_resumes_as_it_did_there():
+    saved = json.loads(Path(__file__).with_name("xwc_mgda_0.3.0.json").read_text())
+    x = torch.zeros(2, requires_grad=True)
+    xwc = ps.XWCMGDA(torch.optim.SGD([x], 0.1), {"a": 1, "b": 4}, steps=100, damping=True)
+    xwc.load_state_dict(saved["state"])
+    for _ in range(20):
+        xwc.backward({"a": (x - 1).square().sum(), "b": (x + 1).square().sum()})
+    assert xwc.step == 27
+    assert xwc.alpha == pytest.approx(saved["alpha_20_steps_later"], rel=1e-9)
 
 
 @pytest.mark.parametrize("options", [{}, {"u": 0.05}])
 def test_an_exact_step_is_the_published_subproblem(options):
     rng = np.random.default_rng(2)
-    g, values, r = 0.3 * rng.normal(size=(10, 3)), np.array([1.0, 0.66, 0.41]), np.array([0.2, 0.3, 0.5])
-    built, step = linear_step("xwc-mgda", g, values, r, floor=0.01, **options)
-    alpha = np.array(list(built.alpha.values()))
+    g = 0.3 * rng.normal(size=(10, 3))
+    values = np.array([1.0, 0.66, 0.41])
+    r = np.array([0.2, 0.3, 0.5])
+    engine, step = linear_step("xwc-mgda", g, values, r, floor=0.01, **options)
+    alpha = np.array(list(engine.alpha.values()))
     u = options.get("u", 0.1 * np.linalg.norm(step))  # the length of the step that SGD is about to take
     assert alpha == pytest.approx(cone_optimum(r * values, g * r, u, 0.01), abs=1e-3)
     assert step / np.linalg.norm(step) == pytest.approx(g @ (r * alpha) / np.linalg.norm(g @ (r * alpha)))
 
 
 def test_smooth_chebyshev_and_the_weighted_sum_follow_their_formulas():
-    g, values, r = np.eye(2), np.array([1.0, 0.5]), np.array([0.25, 0.75])
+    g = np.eye(2)
+    values = np.array([1.0, 0.5])
+    r = np.array([0.25, 0.75])
     soft = np.exp(r * values / 0.1)
     assert linear_step("smooth-chebyshev", g, values, r)[1] == pytest.approx(r * soft / soft.sum())
     assert linear_step("weighted-sum", g, values, 4 * r)[1] == pytest.approx(r)
@@ -65,7 +100,8 @@ def test_an_own_loop_lands_on_the_ray_of_a_concave_front(r, b, optimizer, lr):
     xwc = ps.XWCMGDA(optimizer, {"f1": r, "f2": 1 - r}, {"f1": b, "f2": b})
     for _ in range(300):
         optimizer.zero_grad()
-        xwc.backward(losses := problem.losses(model(), None))
+        losses = problem.losses(model(), None)
+        xwc.backward(losses)
         optimizer.step()
     assert [loss.item() for loss in losses.values()] == pytest.approx(vlmop2_target(r, b), abs=1e-4)
 
@@ -106,12 +142,13 @@ def test_a_zero_preference_means_do_not_care():
 def test_the_floor_rules_out_a_weakly_optimal_point():
     problem = factories.bowls()
     problem.losses = lambda x, _: {"a": 1 + x[0] ** 2, "b": (x[1] - 0.7) ** 2}
-    b = {
-        floor: ps.train(problem, {"a": 1, "b": 1}, options={"floor": floor}, **EXACT).curve[-1]["val"]["b"]
-        for floor in (0, 0.1)
-    }
-    assert b[0] > 0.1
-    assert b[0.1] < 1e-6
+
+    def last_b(floor):
+        result = ps.train(problem, {"a": 1, "b": 1}, options={"floor": floor}, **EXACT)
+        return result.curve[-1]["val"]["b"]
+
+    assert last_b(0) > 0.1
+    assert last_b(0.1) < 1e-6
 
 
 @pytest.mark.parametrize("r", [0.2, 0.5])
@@ -121,7 +158,8 @@ def test_noise_on_a_concave_front_is_found_and_damped(r):
 
 
 def test_most_noisy_steps_take_one_backward_pass():
-    problem, passes = noisy_vlmop2(0.05), []
+    problem = noisy_vlmop2(0.05)
+    passes = []
     model = problem.model()
     model.x.register_hook(lambda _: passes.append(1))
     optimizer = torch.optim.SGD(model.parameters(), 0.05)
@@ -151,7 +189,9 @@ def final_alpha(batch_loss, validation, **options):
     x = torch.zeros(2, requires_grad=True)
     xwc = ps.XWCMGDA(torch.optim.SGD([x], 1e-3), {"a": 1, "b": 1}, steps=400, damping=True, **options)
     for step in range(400):
-        xwc.backward({"a": x[0] + batch_loss(step) + 0.05 * torch.randn(()), "b": x[1] + 1 + 0.05 * torch.randn(())})
+        a = x[0] + batch_loss(step) + 0.05 * torch.randn(())
+        b = x[1] + 1 + 0.05 * torch.randn(())
+        xwc.backward({"a": a, "b": b})
         if step % 20 == 19:
             xwc.observe({"a": validation(step), "b": 1.0})
     return xwc.alpha["a"]
@@ -163,7 +203,12 @@ def test_whole_split_values_overrule_biased_batches():
 
 
 def test_an_overfitting_task_draws_no_more_weight():
-    falling, rising = (lambda step: 1 - step / 500), (lambda step: 0.98 + step / 1000)
+    def falling(step):
+        return 1 - step / 500
+
+    def rising(step):
+        return 0.98 + step / 1000
+
     assert final_alpha(falling, rising) < 0.6
     assert final_alpha(falling, rising, guard=False) > 0.9
 
