@@ -22,13 +22,15 @@ from paretosweep.problems.multi_fashion import lenet
 from paretosweep.training.loop import Trainer
 from paretosweep.training.settings import Settings
 
-BATCH, TURN = 256, 20
+BATCH = 256
+TURN = 20  # steps
 
 
 class Net(nn.Module):
     def __init__(self, trunk, features, m):
         super().__init__()
-        self.trunk, self.heads = trunk, nn.ModuleList(nn.Linear(features, 10) for _ in range(m))
+        self.trunk = trunk
+        self.heads = nn.ModuleList(nn.Linear(features, 10) for _ in range(m))
 
     def forward(self, x):
         features = self.trunk(x)
@@ -44,7 +46,8 @@ def make_problem(kind, m, device, rows=25_600):
     torch.manual_seed(0)
     x = torch.randn(rows * 11 // 10, *((1, 36, 36) if kind == "LeNet" else (88,)))
     y = (x.flatten(1) @ torch.randn(x[0].numel(), m * 10)).view(-1, m, 10).argmax(-1)
-    x, y = x.to(device), y.to(device)
+    x = x.to(device)
+    y = y.to(device)
 
     def model():
         if kind == "LeNet":
@@ -57,7 +60,8 @@ def make_problem(kind, m, device, rows=25_600):
 def own_loop(problem, device, backward):
     """`backward(model, optimizer)` gives the function that turns a batch into gradients."""
     torch.manual_seed(0)
-    model, (x, y) = problem.model().to(device), problem.train
+    model = problem.model().to(device)
+    x, y = problem.train
     optimizer = torch.optim.Adam(model.parameters(), 1e-3, fused=True)
     gradients = backward(model, optimizer)
     while True:
@@ -123,7 +127,8 @@ def step_times(kind, m, steps, device):
             began = time.perf_counter()
             for _ in range(TURN):
                 next(loop)
-            torch.cuda.synchronize() if device == "cuda" else None
+            if device == "cuda":
+                torch.cuda.synchronize()
             seconds[name].append((time.perf_counter() - began) / TURN)
     mean = {name: sum(times) / len(times) for name, times in seconds.items()}
     plain = mean.pop("plain")
@@ -143,8 +148,10 @@ def memory(m, device):
     """On a model whose weights outweigh its activations, in units of one gradient."""
     problem = make_problem("MLP", m, device, rows=2560)
     problem.model = lambda: Net(nn.Sequential(nn.Linear(88, 2048), *(nn.Linear(2048, 2048) for _ in range(4))), 2048, m)
-    size, loops = sum(p.nbytes for p in problem.model().parameters()), contenders(problem, m, 1000, device)
-    plain, ours = (peak_bytes(loops[name], device) for name in ("plain", "XWCMGDA, own loop"))
+    size = sum(p.nbytes for p in problem.model().parameters())
+    loops = contenders(problem, m, 1000, device)
+    plain = peak_bytes(loops["plain"], device)
+    ours = peak_bytes(loops["XWCMGDA, own loop"], device)
     return {"m": m, "growth of peak memory, in gradients": round((ours - plain) / size, 2)}
 
 
