@@ -10,12 +10,14 @@ import numpy as np
 from paretosweep.errors import InputError
 from paretosweep.methods.damping import Damper, Geometry
 from paretosweep.methods.loss_tracker import LossTracker
+from paretosweep.methods.pull import pulled_alpha
 from paretosweep.methods.ray import Ray
 from paretosweep.methods.rule import Array, Gram, Losses, Needs, Rule, State
 from paretosweep.methods.state import stored_as
 from paretosweep.methods.subproblem import solve_cone, solve_quadratic
 
 NOISY = 3  # with this many more failed probes than passed ones, the losses count as noisy
+PULL_PERIOD = 8  # steps between updates of α under a pull
 
 
 @dataclass(kw_only=True)
@@ -61,6 +63,8 @@ class XWCMGDARule(Rule[XWCMGDAState]):
             the first steps find out whether the losses are noisy.
         steer: Whether validation losses correct the batches' losses.
         guard: Whether a loss that overfits is kept from drawing more weight.
+        pull: How hard α is pulled towards equal weights, in units of weighted loss; see `pull.py`. It
+            takes the place of damping. Infinity gives the weighted sum.
     """
 
     def __init__(
@@ -74,6 +78,7 @@ class XWCMGDARule(Rule[XWCMGDAState]):
         damping: bool | Literal["auto"] = "auto",
         steer: bool = True,
         guard: bool = True,
+        pull: float = 0.0,
     ) -> None:
         super().__init__(ray, steps)
         count = len(self.names)
@@ -85,10 +90,15 @@ class XWCMGDARule(Rule[XWCMGDAState]):
             raise InputError(f"u: {u} must be 0 or more. Leave it out to have it tuned.")
         if damping not in (True, False, "auto"):
             raise InputError(f"damping: {damping!r} must be true, false or 'auto'.")
+        if not pull >= 0:
+            raise InputError(f"pull: {pull} must be 0 or more.")
         self.floor = floor
         self.min_share = min_share
         self.u = u
         self.damping = damping if u is None else False
+        self.pull = pull if self.damping is not False or pull == math.inf else 0.0
+        if self.pull:
+            self.damping = True
         self.steer = steer
         self.guard = guard
 
@@ -111,7 +121,7 @@ class XWCMGDARule(Rule[XWCMGDAState]):
         return Needs(
             next_gram=state.next_gram if noisy else 0,
             overdue=frozenset(state.overdue),
-            period=state.damper.period,
+            period=PULL_PERIOD if self.pull else state.damper.period,
             preconditioned=True,
             probe=self.damping == "auto" and not noisy,
             validation=self.steer and self.damping is not False,
@@ -178,6 +188,8 @@ class XWCMGDARule(Rule[XWCMGDAState]):
     def _damped_weights(self, state: XWCMGDAState, losses: Losses) -> Array:
         stretch = self._stretch(state, state.damper.anchor)
         eta = state.learning_rate * stretch
+        if self.pull:
+            return self._pulled_weights(state, losses, eta)
         geometry = Geometry(
             r=self.r,
             b=self._reference(),
@@ -188,6 +200,15 @@ class XWCMGDARule(Rule[XWCMGDAState]):
         state.alpha = state.damper.next_alpha(losses.history, geometry, state.step, self.steps, self.guard)
         # The norms are stale here. A loss that was flat when they were measured must not be blown up.
         return self.r * state.alpha * min(stretch, self._stretch(state, state.alpha))
+
+    def _pulled_weights(self, state: XWCMGDAState, losses: Losses, eta: float) -> Array:
+        tracker = state.damper.tracker
+        tracker.update(losses.history, 2 * PULL_PERIOD)
+        weighted = self.r * (tracker.level + tracker.offset - self._reference())
+        weighted[np.isnan(weighted)] = np.nanmean(weighted) if np.isfinite(weighted).any() else 0
+        curvature = eta * state.gram * np.outer(self.r, self.r)
+        state.alpha = pulled_alpha(weighted, self.pull, curvature, self._floor(state))
+        return self.r * state.alpha * self._stretch(state, state.alpha)
 
     def _reference(self) -> Array:
         return self.b

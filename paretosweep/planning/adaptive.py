@@ -1,7 +1,239 @@
-"""Adaptive placement."""
+"""Adaptive placement. docs/placement.md describes it, and docs/benchmarks.md measures each constant.
 
-from paretosweep.planning.fixed import FixedSampler
+1. The root trains from scratch. It first makes a short pilot run for each objective, which gives the
+   losses their units, and then aims at the middle of the pilots.
+2. The extreme points start from the root, with lopsided weights.
+3. With bounds, a trial is held at their boundary.
+4. One model has equal weights on the losses as they are.
+5. Every further trial fills the hole that is worth most, from an interpolation of its two neighbours.
+"""
+
+import math
+from collections import Counter
+from typing import Any
+
+import numpy as np
+
+from paretosweep.methods.ray import Ray
+from paretosweep.planning import chords
+from paretosweep.planning.boundary import boundary_coefficients
+from paretosweep.planning.holes import allot
+from paretosweep.planning.sampler import Sampler, SamplerContext
+from paretosweep.planning.simplex import even_points
+from paretosweep.planning.survey import Survey
+from paretosweep.store.trial import Trial, TrialSpec
+from paretosweep.worker.messages import Continue, Reply, Retarget
+
+PILOTS = 0.2  # the fraction of the job's steps for all pilot runs together
+EXTREMES = 6  # the extreme points together train as long as this many trials in holes
+LONGEST_ROOT = 1.5
+SCHEDULE_FRACTION = 0.7  # averaging replaces the rest of the learning rate's decay
+EDGE = 0.02  # an extreme point's weight on each other objective
+PULL = 0.5  # in weighted lengths of the chord; this is close to a weighted sum
+SHARP_PULL = 0.1  # where the front may be concave; this is close to a Chebyshev value
+INSET = 0.1  # the tips of a concave front hold no hypervolume, so its extreme points aim this far inside
+DISCOUNT = 0.3  # on a hole's worth, for each trial that has failed to fill it
+BEYOND = 0.25  # the worth of the stretch beyond an extreme point, per unit of the front's slope there
+INTERPOLATIONS = (0.25, 0.5, 0.75)
+BOUND_MILESTONES = tuple(i / 8 for i in range(1, 8))
+RAYS_PER_SCRATCH_TRIAL = 16  # a large sweep keeps its other workers busy while the root trains
+BOUND_GAIN = 0.7
+GOLDEN = 0.618  # steps of this length spread any number of cuts evenly
+NO_WEIGHT = 1e-12  # so that a pilot still measures every gradient, which makes its step free of units
 
 
-class AdaptiveSampler(FixedSampler):
-    pass
+class AdaptiveSampler(Sampler):
+    def __init__(self, context: SamplerContext) -> None:
+        super().__init__(context)
+        self.objectives = self.info.objectives
+        count = len(self.objectives)
+        warm = self.job.warm_start
+        self.warm_fraction = warm or 1.0
+        self.extreme_fraction = min(max(EXTREMES / count, 1) * warm, 1.0) or 1.0
+        self.root_fraction = min((count + 1) * warm, LONGEST_ROOT if count > 3 else 1.0) or 1.0
+
+    def propose(self, trials: list[Trial]) -> TrialSpec | None:
+        if not trials:
+            return self._root()
+        scratch_trials = min(self.context.workers - 1, (self.job.ray_count - 1) // RAYS_PER_SCRATCH_TRIAL)
+        if len(trials) <= scratch_trials:
+            return self._from_scratch(len(trials) - 1, scratch_trials)
+
+        tried = {trial.spec.sampler_attrs.get("end") for trial in trials}
+        untried = [i for i, name in enumerate(self.objectives) if name not in tried]
+        if untried:
+            return None if trials[0].running else self._extreme(untried[0], self._survey(trials[:1]))
+
+        first_round = [trials[0], *(trial for trial in trials if "end" in trial.spec.sampler_attrs)]
+        settled = self.settled(trials, required=first_round)
+        if settled is None:
+            return None
+        survey = self._survey(settled)
+        if not survey.models:
+            return self._from_scratch(len(trials) % self.job.ray_count, self.job.ray_count)
+        return self._at_bounds(trials, survey) or self._equal(trials, survey) or self._best_hole(trials, survey)
+
+    def reply(self, trial: Trial, trials: list[Trial]) -> Reply:
+        spec = trial.spec
+        if spec.role == "bound":
+            return self._hold_at_bounds(trial, trials)
+        if spec.role != "inner" or len(trial.result.milestone_values) != len(spec.pilots):
+            return Continue()
+        survey = self._survey([trial])
+        if len(survey.pilots) < 2:
+            return Continue()
+        preference = chords.normalised(1 / survey.pilot_units)
+        height = 2 * np.mean(preference * survey.pilot_units)
+        return Retarget(self._ray(preference, survey.pilots.mean(axis=0)), self._pull(SHARP_PULL * height))
+
+    def _root(self) -> TrialSpec:
+        """With too few rays for a model of its own, the equal-weight model is the root."""
+        count = len(self.objectives)
+        if self.job.ray_count == 1 or count == 1:
+            return self._trial("equal", self._ray(np.ones(count)), fraction=1.0)
+        scales = self.info.losses(self.info.scales)
+        pilots = tuple(self._ray(chords.lopsided(i, NO_WEIGHT, scales)) for i in range(count))
+        fields = {"pilots": pilots, "pilot_fraction": PILOTS / count, "fraction": self.root_fraction}
+        if self.job.ray_count < count + 2 + bool(self.job.bounds):
+            return self._trial("equal", self._ray(np.ones(count)), **fields)
+        return self._trial("inner", self._ray(1 / scales), **fields)
+
+    def _from_scratch(self, position: int, count: int) -> TrialSpec:
+        preference = even_points(count, len(self.objectives))[position] / self.info.losses(self.info.scales)
+        return self._trial("inner", self._ray(preference), fraction=self.root_fraction)
+
+    def _extreme(self, objective: int, survey: Survey) -> TrialSpec:
+        fields = {"fraction": self.extreme_fraction, "sampler_attrs": {"end": self.objectives[objective]}}
+        fields |= self._starts(survey.models[:1], [(1.0,)])
+        if not self._root_is_concave(survey):
+            return self._trial("end", self._ray(chords.lopsided(objective, EDGE, survey.pilot_units)), **fields)
+        chord = survey.pilots[objective] - survey.losses[0]
+        preference = chords.normal(survey.preferences[0], chord)
+        ray = self._ray(preference, survey.pilots[objective] - INSET * chord)
+        return self._trial("end", ray, self._pull(SHARP_PULL * preference @ np.abs(chord)), **fields)
+
+    def _equal(self, trials: list[Trial], survey: Survey) -> TrialSpec | None:
+        if any(trial.spec.role == "equal" for trial in trials):
+            return None
+        best = survey.losses.sum(axis=1).argsort(kind="stable")[:2]
+        parents = [survey.models[i] for i in best]
+        return self._trial("equal", self._ray(np.ones(len(self.objectives))), **self._starts_between(parents))
+
+    def _best_hole(self, trials: list[Trial], survey: Survey) -> TrialSpec:
+        """A trial whose result is not used yet counts as a cut through its hole. Any other has failed to fill it."""
+        known = {trial.number for trial in survey.trials}
+        failed = Counter(trial.spec.sampler_attrs.get("hole") for trial in survey.trials)
+        cuts = Counter(trial.spec.sampler_attrs.get("hole") for trial in trials if trial.number not in known)
+
+        pairs, parts, worths = survey.holes()
+        names = [f"{survey.models[a].number}-{survey.models[b].number}" for a, b in pairs]
+        beyond = [self._beyond(objective, survey) for objective in range(len(self.objectives))]
+        names += [spec.sampler_attrs["hole"] for _, spec in beyond]
+        worths = np.concatenate([worths, [worth for worth, _ in beyond]])
+        worths *= [DISCOUNT ** (failed[name] + cuts[name]) for name in names]
+        best = int(np.lexsort(([failed[name] + cuts[name] for name in names], -worths))[0])
+        if best >= len(pairs):
+            return beyond[best - len(pairs)][1]
+
+        pieces = 2
+        if survey.points.shape[1] == 2:  # along a curve, the remaining trials can be shared out now
+            pieces = max(allot(np.sqrt(worths[: len(pairs)]).tolist(), self.remaining(trials))[best], 2)
+        way = (pieces // 2 / pieces + cuts[names[best]] * GOLDEN) % 1
+        low, high = parts[best]
+        return self._between(*pairs[best], low + way * (high - low), survey, names[best])
+
+    def _between(self, a: int, b: int, way: float, survey: Survey, name: str) -> TrialSpec:
+        chord = survey.losses[b] - survey.losses[a]
+        mean = chords.mean_preference(survey.preferences[[a, b]], np.ones(2), survey.units)
+        preference = chords.normal(mean, chord)
+        is_concave = survey.is_concave_at(a) or survey.is_concave_at(b)
+        pull = (SHARP_PULL if is_concave or survey.bounds else PULL) * preference @ np.abs(chord)
+        starts = self._starts_between([survey.models[a], survey.models[b]])
+        ray = self._ray(preference, survey.losses[a] + way * chord)
+        return self._trial("gap", ray, self._pull(pull), sampler_attrs={"hole": name}, **starts)
+
+    def _beyond(self, objective: int, survey: Survey) -> tuple[float, TrialSpec]:
+        """The front goes further if even the most lopsided trial so far still paid much for the other objectives."""
+        in_units = survey.preferences * survey.units
+        others = (in_units.sum(axis=1) / in_units[:, objective] - 1) / max(len(self.objectives) - 1, 1)
+        slope = min(others.min(), 1.0)
+        best = survey.best_at(objective)
+        parent = survey.models[best]
+        ray = self._ray(chords.lopsided(objective, max(min(EDGE, slope / 4), NO_WEIGHT), survey.units))
+        attrs = {"hole": f"beyond {parent.number} in {self.objectives[objective]}"}
+        spec = self._trial("end", ray, sampler_attrs=attrs, **self._starts([parent], [(1.0,)]))
+        is_useless = self._root_is_concave(survey) or (survey.bounds and (survey.excess[best] > 0).any())
+        return (0.0 if is_useless else BEYOND * slope), spec
+
+    def _at_bounds(self, trials: list[Trial], survey: Survey) -> TrialSpec | None:
+        """One trial for each objective whose best model breaks a bound, and one more as the sweep's last."""
+        if not survey.bounds:
+            return None
+        limited = [i for i in range(len(self.objectives)) if (survey.excess[survey.best_at(i)] > 0).any()]
+        tried = Counter(trial.spec.minimise for trial in trials)
+        limited.sort(key=lambda objective: tried[self.objectives[objective]])
+        owes_equal = not any(trial.spec.role == "equal" for trial in trials)
+        remaining = self.remaining(trials) - owes_equal
+        if not limited or remaining < 1 or (tried[self.objectives[limited[0]]] and remaining > 1):
+            return None
+        coefficients = boundary_coefficients(survey, limited[0], np.zeros(len(survey.bounds)))
+        parents = np.flatnonzero(coefficients)
+        return self._trial(
+            "bound",
+            *self._aim_at(coefficients, survey),
+            bounds=dict(zip(self.job.bounds, survey.bound_units.tolist(), strict=True)),
+            minimise=self.objectives[limited[0]],
+            milestones=BOUND_MILESTONES,
+            sampler_attrs={"known": [trial.number for trial in survey.trials]},
+            **self._starts([survey.models[i] for i in parents], [tuple(coefficients[parents].tolist())]),
+        )
+
+    def _hold_at_bounds(self, trial: Trial, trials: list[Trial]) -> Reply:
+        """Integral control: each bound is tightened by all that the trial has exceeded it by at its milestones."""
+        spec = trial.spec
+        if list(spec.bounds) != self.job.bounds:  # the job's have changed since the trial was planned
+            return Continue()
+        survey = self._survey([other for other in trials if other.number in spec.sampler_attrs["known"]])
+        shift = BOUND_GAIN * survey.excess_of(trial.result.milestone_values).sum(axis=0)
+        coefficients = boundary_coefficients(survey, self.objectives.index(spec.minimise), shift)
+        target = coefficients @ survey.losses
+        return Retarget(Ray(spec.ray.preference, self.info.named(target)), spec.pull)
+
+    def _aim_at(self, coefficients: np.ndarray, survey: Survey) -> tuple[Ray, float]:
+        """The ray through a mean of the models, and its pull."""
+        preference = chords.mean_preference(survey.preferences, coefficients, survey.units)
+        parents = survey.losses[coefficients > 0]
+        if len(parents) == 2:
+            preference = chords.normal(preference, parents[1] - parents[0])
+        height = preference @ (np.ptp(parents, axis=0) if len(parents) > 1 else survey.units)
+        return self._ray(preference, coefficients @ survey.losses), self._pull(SHARP_PULL * height)
+
+    def _root_is_concave(self, survey: Survey) -> bool:
+        has_root = bool(survey.models and survey.models[0].spec.pilots)
+        return has_root and len(survey.pilots) == len(self.objectives) and survey.is_concave_at(0)
+
+    def _survey(self, trials: list[Trial]) -> Survey:
+        root = trials[0]
+        return Survey(self.context, trials, root.result.milestone_values[: len(root.spec.pilots)])
+
+    def _starts_between(self, parents: list[Trial]) -> dict[str, Any]:
+        if len(parents) == 1:
+            return self._starts(parents, [(1.0,)])
+        return self._starts(parents, [(1 - way, way) for way in (0.0, *INTERPOLATIONS, 1.0)])
+
+    def _starts(self, parents: list[Trial], starts: list[tuple[float, ...]]) -> dict[str, Any]:
+        if not parents or not self.job.warm_start:
+            return {}
+        return {"parents": tuple(parent.number for parent in parents), "starts": tuple(starts)}
+
+    def _pull(self, pull: float) -> float:
+        """Without data there is no noise to pay for, so a trial lands on its ray exactly."""
+        return float(pull) if self.info.has_data else 0.0
+
+    def _ray(self, preference: np.ndarray, reference: np.ndarray | None = None) -> Ray:
+        named_reference = None if reference is None else self.info.named(reference)
+        return Ray.of(self.info.named(chords.normalised(preference)), named_reference)
+
+    def _trial(self, role: str, ray: Ray, pull: float = math.inf, **fields: Any) -> TrialSpec:
+        fields.setdefault("fraction", self.warm_fraction)
+        return self.spec(ray, role=role, pull=pull, average=True, schedule_fraction=SCHEDULE_FRACTION, **fields)

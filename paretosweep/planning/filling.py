@@ -1,6 +1,5 @@
 """Where `fill` interpolates: evenly along the front, or ever closer to the boundary of some bounds."""
 
-import heapq
 import json
 from collections import defaultdict
 from collections.abc import Sequence
@@ -13,7 +12,7 @@ from paretosweep.front.certifying import excess
 from paretosweep.front.indicators import non_dominated, spans
 from paretosweep.front.table import Axes
 from paretosweep.methods.ray import Ray
-from paretosweep.planning.holes import neighbours
+from paretosweep.planning.holes import allot, neighbours
 from paretosweep.store.trial import Trial, TrialSpec
 
 BOUNDARY_DEPTH = 3.0  # standard errors inside a bound, since a model that can be certified lies about there
@@ -42,7 +41,7 @@ def propose_interpolations(trials: Sequence[Trial], axes: Axes, bounds: Sequence
                 holes.append((front[a], front[b], float(np.linalg.norm(points[a] - points[b]))))
     uids = {trial.number: trial.uid for trial in models}
     specs = []
-    for (first, second, _), parts in zip(holes, _allot([length for *_, length in holes], count), strict=True):
+    for (first, second, _), parts in zip(holes, allot([length for *_, length in holes], count), strict=True):
         specs += [_interpolation(first, second, i / parts, uids) for i in range(1, parts)]
     return specs
 
@@ -69,18 +68,6 @@ def _meets_boundary(first: Trial, second: Trial, bounds: Sequence[Bound]) -> boo
     return bool((ends.min(axis=0) <= 0).all() and (ends.max(axis=0) >= -BOUNDARY_DEPTH * noise).any())
 
 
-def _allot(lengths: list[float], count: int) -> list[int]:
-    """Into how many parts each hole is cut by `count` points in all."""
-    parts = [1] * len(lengths)
-    longest = [(-length, i) for i, length in enumerate(lengths)]
-    heapq.heapify(longest)
-    for _ in range(count if lengths else 0):
-        _, i = longest[0]
-        parts[i] += 1
-        heapq.heapreplace(longest, (-lengths[i] / parts[i], i))
-    return parts
-
-
 def _interpolation(first: Trial, second: Trial, fraction: float, uids: dict[int, str]) -> TrialSpec:
     """The model that lies `fraction` of the way from one to the other, in terms of trained models alone."""
     coefficients: dict[int, float] = defaultdict(float)
@@ -99,6 +86,10 @@ def _interpolation(first: Trial, second: Trial, fraction: float, uids: dict[int,
         parents=parents,
         coefficients=tuple(coefficients[number] for number in parents),
         fraction=0.0,
+        starts=(),
+        pilots=(),
+        bounds={},
+        minimise=None,
         milestones=(),
         sampler_attrs={"parent_uids": [uids[number] for number in parents]},
     )

@@ -1,5 +1,7 @@
 """Where a front has room. Points are rows, scaled to about 0..1."""
 
+import heapq
+
 import numpy as np
 
 CANDIDATES = 8  # nearest points that are considered as each point's neighbours
@@ -24,3 +26,15 @@ def neighbours(points: np.ndarray) -> np.ndarray:
     radius = np.linalg.norm(a - b, axis=1) / 2
     free_radius, _ = tree.query((a + b) / 2)
     return pairs[(radius > 0) & (free_radius >= radius * (1 - 1e-6))]
+
+
+def allot(lengths: list[float], count: int) -> list[int]:
+    """Into how many parts each hole is cut by `count` points in all, so that the longest part is short."""
+    parts = [1] * len(lengths)
+    longest = [(-length, i) for i, length in enumerate(lengths)]
+    heapq.heapify(longest)
+    for _ in range(count if lengths else 0):
+        _, i = longest[0]
+        parts[i] += 1
+        heapq.heapreplace(longest, (-lengths[i] / parts[i], i))
+    return parts

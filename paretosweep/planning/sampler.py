@@ -1,6 +1,8 @@
 """The interface of a sampler."""
 
+import math
 from abc import ABC, abstractmethod
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -63,12 +65,22 @@ class Sampler(ABC):
             fields["average"] = train.average
         return TrialSpec(ray=ray, method=self.context.method, seed=self.context.seed, **defaults | fields)
 
-    def settled(self, trials: list[Trial], at_least: int = 0) -> list[Trial] | None:
+    def settled(self, trials: list[Trial], required: Iterable[Trial] = ()) -> list[Trial] | None:
         """The trials whose results may be used now; None while one of them still runs.
 
-        These are all but the latest few, however early those have ended. So a proposal does not
-        depend on which worker was quicker. `at_least` asks for that many of the first trials.
+        A result is used once the trials planned after it add up to `lag` times its own length, however
+        early it has come in. So a proposal does not depend on which worker was quicker. The slowest of
+        many workers is further behind than the slowest of a few, so the lag grows faster than their number.
         """
-        lag = 2 * self.context.workers - 3 if self.context.workers > 1 else 0
-        settled = trials[: max(len(trials) - lag, at_least)]
-        return None if any(trial.running for trial in settled) else settled
+        workers = self.context.workers
+        lag = (workers - 1) * max(math.log2(workers) / 2, 1)
+        required_numbers = {trial.number for trial in required}
+        settled = []
+        planned_since = 0.0
+        for trial in reversed(trials):
+            if planned_since >= lag * trial.spec.fraction or trial.number in required_numbers:
+                if trial.running:
+                    return None
+                settled.append(trial)
+            planned_since += trial.spec.fraction
+        return settled[::-1]

@@ -104,7 +104,8 @@ class TuningSampler(Sampler):
         settled = self.settled(trials)
         if settled is None:
             return None
-        pending = [Trial(trial.spec) for trial in trials[len(settled) :]]
+        known = {trial.number for trial in settled}
+        pending = [Trial(trial.spec) for trial in trials if trial.number not in known]
         settings = group_by_setting(settled + pending)
         number = next(number for number in itertools.count() if number not in settings)
         milestones = MILESTONES if study.tune.prune else ()

@@ -18,7 +18,14 @@ class TrialSpec:
         hyperparameters: Tuned values, by their dotted keys in the job.
         setting: The number of those values in the Optuna study.
         parents: The trials whose weights this one starts from.
-        coefficients: The parents' weights in the interpolation, which sum to one.
+        starts: Interpolations of the parents, as coefficients that sum to one. The best is the start.
+        coefficients: The interpolation that the trial has started from, or that it is.
+        pull: How far the method and the choice of checkpoint lean towards a weighted sum.
+        bounds: Bounds that the checkpoint should keep, each with the range of its value.
+        minimise: The objective that decides among the checkpoints that keep them.
+        pilots: Rays to train along first, each from scratch, for `pilot_fraction` of the job's steps.
+            Each ends in a milestone, and its model is thrown away.
+        schedule_fraction: How much of the learning-rate schedule an averaged trial follows.
         fraction: The fraction of the job's steps.
         lr_factor: The factor on the job's learning rates.
         milestones: Fractions of the steps at which the trial reports, and gets a reply.
@@ -37,7 +44,14 @@ class TrialSpec:
     hyperparameters: dict[str, Any] = field(default_factory=dict)
     setting: int | None = None
     parents: tuple[int, ...] = ()
+    starts: tuple[tuple[float, ...], ...] = ()
     coefficients: tuple[float, ...] = ()
+    pull: float = 0.0
+    bounds: dict[str, float] = field(default_factory=dict)
+    minimise: str | None = None
+    pilots: tuple[Ray, ...] = ()
+    pilot_fraction: float = 0.0
+    schedule_fraction: float = 0.5
     fraction: float = 1.0
     lr_factor: float = 1.0
     milestones: tuple[float, ...] = ()
@@ -50,6 +64,7 @@ class TrialResult:
 
     Attributes:
         start: Where its weights came from: "scratch", "blend", "parent" or "baseline".
+        pilot_steps: The part of `steps` that its pilot runs took.
         milestone_values: The validation values at each milestone that it has reached.
         standard_errors: By split, those of its values.
         units: By split, the number of rows, or groups of rows, that were resampled for them.
@@ -65,6 +80,7 @@ class TrialResult:
     traceback: str | None = None
     start: str = "scratch"
     steps: int = 0
+    pilot_steps: int = 0
     best_step: int = 0
     resumed_from: int = 0
     seconds: float = 0.0
@@ -117,13 +133,15 @@ class Trial:
         return self.result.status == "finished" and not self.result.pruned
 
     def to_json(self) -> dict[str, Any]:
-        spec = vars(self.spec) | {"ray": vars(self.spec.ray)}
+        spec = vars(self.spec) | {"ray": vars(self.spec.ray), "pilots": list(map(vars, self.spec.pilots))}
         return vars(self) | {"spec": spec, "result": vars(self.result)}
 
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> "Trial":
         spec = dict(stored["spec"])
         spec["ray"] = Ray(**spec["ray"])
+        spec["pilots"] = tuple(Ray(**ray) for ray in spec["pilots"])
+        spec["starts"] = tuple(map(tuple, spec["starts"]))
         for name in ("parents", "coefficients", "milestones"):
             spec[name] = tuple(spec[name])
         return cls(TrialSpec(**spec), TrialResult(**stored["result"]), stored["uid"], stored["finished_at"])

@@ -4,15 +4,15 @@ import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
-from paretosweep.methods.ray import Ray
-from paretosweep.training.interpolation import averaged_names, crossing, interpolate, refit_spectral_norms
+from paretosweep.training.criterion import Criterion
+from paretosweep.training.interpolation import averaged_names, interpolate, refit_spectral_norms
 from paretosweep.training.model_state import ModelState
 from paretosweep.training.weights import Weights
 
 
 @dataclass
 class BestCheckpoint:
-    """The model with the lowest Chebyshev value on validation so far.
+    """The best model so far on validation, by the trial's criterion.
 
     Attributes:
         val: Its validation losses. They are empty until some model has had finite ones.
@@ -26,11 +26,12 @@ class BestCheckpoint:
     patience_start: int = 0
     weights: Weights = field(default_factory=dict)
 
-    def consider(self, state: ModelState, values: Mapping[str, float], ray: Ray, step: int) -> None:
+    def consider(self, state: ModelState, values: Mapping[str, float], criterion: Criterion, step: int) -> None:
         """Keep the model, which has these values on validation, if it is at least as good."""
-        if ray.chebyshev(values) == math.inf:
+        rank = criterion.rank(values)
+        if rank[0] == math.inf:
             return
-        if self.val and ray.rank(values) > ray.rank(self.val):
+        if self.val and rank > criterion.rank(self.val):
             return
         self.val = dict(values)
         self.step = step
@@ -44,23 +45,23 @@ class BestCheckpoint:
         self,
         state: ModelState,
         values: dict[str, float],
-        ray: Ray,
+        criterion: Criterion,
         validate: Callable[[], dict[str, float]],
     ) -> dict[str, float]:
-        """If the ray passes between this checkpoint and the model, move the model there, unless that is worse.
+        """If the criterion is best between this checkpoint and the model, move the model there, unless that is worse.
 
         `values` are the model's validation losses. Returns those of the model as it is left.
         """
         if not self.val:
             return values
-        fraction = crossing(ray.weighted_losses(self.val), ray.weighted_losses(values))
+        fraction = criterion.best_way(self.val, values)
         if not 0 < fraction < 1:
             return values
         current = state.capture()
         state.load(interpolate([current, self.weights], [fraction, 1 - fraction], averaged_names(state.model)))
         refit_spectral_norms(state.model)
         interpolated = validate()
-        if ray.chebyshev(interpolated) < ray.chebyshev(values):
+        if criterion.rank(interpolated) < criterion.rank(values):
             return interpolated
         state.load(current)
         return values

@@ -96,14 +96,3 @@ def _refit_parametrizations(steps: parametrize.ParametrizationList) -> None:
             for _ in range(POWER_ITERATIONS):
                 steps()
             step.training = training
-
-
-def crossing(first: Sequence[float], second: Sequence[float]) -> float:
-    """The fraction of the way from one model to another at which the largest weighted loss is lowest.
-
-    The arguments are the two models' weighted losses, which are assumed to change linearly on the way.
-    """
-    if not np.isfinite(second).all():
-        return 0.0
-    way = np.linspace(first, second, 21)
-    return float(way.max(axis=1).argmin() / (len(way) - 1))

@@ -16,6 +16,7 @@ from paretosweep.training import schedule
 from paretosweep.training.averaging import Average
 from paretosweep.training.best import BestCheckpoint
 from paretosweep.training.checks import require_batch_independence
+from paretosweep.training.criterion import Criterion
 from paretosweep.training.data import Batch, as_split
 from paretosweep.training.device import DeviceContext
 from paretosweep.training.eval_mode import Modes, initialise_lazy_modules
@@ -49,6 +50,7 @@ class Trainer:
     Args:
         fraction: The fraction of the settings' steps or epochs to train for.
         lr_factor: What every learning rate is multiplied by.
+        schedule_fraction: How much of the learning-rate schedule is followed if the weights are averaged.
         order_seed: Seeds the order of the batches and dropout. By default it is `settings.seed`, which
             always seeds the initial weights.
     """
@@ -61,6 +63,7 @@ class Trainer:
         *,
         fraction: float = 1.0,
         lr_factor: float = 1.0,
+        schedule_fraction: float = 0.5,
         order_seed: int | None = None,
     ) -> None:
         if not isinstance(problem, Problem):
@@ -70,6 +73,7 @@ class Trainer:
         self.settings = settings
         self.device = context.device
         self.lr_factor = lr_factor
+        self.schedule_fraction = schedule_fraction
         self.order_seed = settings.seed if order_seed is None else order_seed
         names = [name for name in SPLITS if name in ("train", "val") or getattr(problem, name) is not None]
         self.splits = {name: as_split(name, getattr(problem, name), self.device, settings.workers) for name in names}
@@ -88,6 +92,7 @@ class Trainer:
         self.done = False
         self.curve: list[dict[str, Any]] = []
         self.best = BestCheckpoint()
+        self._criterion: Criterion | None = None
         self._batches: Iterator[Batch] | None = None
         self._modes_before_finish: Modes | None = None
         seed_everything(self.order_seed % 2**32)
@@ -96,10 +101,21 @@ class Trainer:
     def ray(self) -> Ray:
         return self.stepper.engine.rule.ray
 
-    def aim(self, ray: Ray, method: str = "xwc-mgda", options: Mapping[str, Any] | None = None) -> None:
+    @property
+    def criterion(self) -> Criterion:
+        return self._criterion or Criterion(self.ray)
+
+    def aim(
+        self,
+        ray: Ray,
+        method: str = "xwc-mgda",
+        options: Mapping[str, Any] | None = None,
+        criterion: Criterion | None = None,
+    ) -> None:
         """Start along `ray`, or turn to it. The best checkpoint so far still counts, and patience starts again."""
         self._mark_start()
         self.stepper.aim(ray, method, options or {}, self.steps)
+        self._criterion = criterion
         self.best.reset_patience(self.step)
         self.done = False
 
@@ -110,8 +126,8 @@ class Trainer:
         if self._batches is None:
             self._batches = self._training_batches(self.step * self.settings.accumulate)
         while not self.done and self.step != until:
-            lr_factor = self.lr_factor * schedule.learning_rate_factor(self.settings, self.step, self.steps)
-            self.stepper.step(self._batches, lr_factor)
+            scheduled = schedule.learning_rate_factor(self.settings, self.step, self.steps, self.schedule_fraction)
+            self.stepper.step(self._batches, self.lr_factor * scheduled)
             self.step += 1
             self.done = self.step >= self.steps
             if self.average:
@@ -123,12 +139,13 @@ class Trainer:
                 break
 
     def _validate(self) -> None:
-        values = self._validation_losses()
+        values = self.validation_values()
         if self.splits["val"].has_data:
             self.stepper.engine.observe(values)
-        self.curve.append({"step": self.step, "val": values, "alpha": self.stepper.engine.alpha})
+        losses = {name: values[name] for name in self.ray.preference}
+        self.curve.append({"step": self.step, "val": losses, "alpha": self.stepper.engine.alpha})
         if self.average:
-            values = self.best.interpolate_with(self.state, values, self.ray, self._validation_losses)
+            values = self.best.interpolate_with(self.state, values, self.criterion, self.validation_values)
         self.consider(values)
         patience = self.settings.patience
         if patience and self.best.val and self.step - self.best.patience_start >= patience * self.eval_every:
@@ -165,7 +182,7 @@ class Trainer:
 
     def consider(self, values: Mapping[str, float]) -> None:
         """Keep the model, which has these values on validation, if it is the best so far."""
-        self.best.consider(self.state, values, self.ray, self.step)
+        self.best.consider(self.state, values, self.criterion, self.step)
 
     def stored_weights(self) -> tuple[Weights, Weights]:
         """What training changed, and the frozen rest: of the best checkpoint after `finish`, else as the model stands.
@@ -211,11 +228,14 @@ class Trainer:
     def _training_batches(self, done: int) -> Iterator[Batch]:
         return self.splits["train"].forever(self.settings.batch_size, self.order_seed, done)
 
-    def _validation_losses(self) -> dict[str, float]:
-        values = self.evaluate("val", with_metrics=False)
+    def validation_values(self) -> dict[str, float]:
+        """The objectives on validation, and any metrics that the criterion needs."""
+        names = self.criterion.names
         objectives = self.ray.preference
-        self.ray.require(objectives.keys() & values.keys() if self.problem.summary else values)
-        return {name: values[name] for name in objectives}
+        with_metrics = len(names) > len(objectives)
+        values = self.evaluate("val", with_metrics)
+        self.ray.require(objectives.keys() & values.keys() if with_metrics or self.problem.summary else values)
+        return {name: values[name] for name in names}
 
     def _mark_start(self) -> None:
         """Frozen weights that were loaded before training began, such as a baseline's, count as unchanged."""

@@ -36,7 +36,10 @@ def resample(problem: Problem, gathered: Batch, names: Sequence[str], count: int
         if resampler.units < 2:
             return np.full((count, len(names)), np.nan)
         whole = resampler.values(names, gathered)
-        return whole + resampler.deviations(names, whole, count)
+        deviations = resampler.deviations(names, whole, count)
+    if resampler.groups is not None:  # a sum over half of the groups is off by half
+        deviations -= np.ma.masked_invalid(deviations).mean(axis=0).filled(np.nan)
+    return whole + deviations
 
 
 class Resampler:

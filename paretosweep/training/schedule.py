@@ -39,14 +39,17 @@ def evaluation_interval(settings: Settings, val: Split, steps: int) -> int:
     return math.ceil(steps / evaluations)
 
 
-def learning_rate_factor(settings: Settings, step: int, steps: int) -> float:
-    """What the learning rate is multiplied by at `step`, counted from 0."""
+def learning_rate_factor(settings: Settings, step: int, steps: int, averaged_fraction: float = 0.5) -> float:
+    """What the learning rate is multiplied by at `step`, counted from 0.
+
+    With averaging, a run follows only `averaged_fraction` of the schedule.
+    """
     warmup = int(settings.warmup * steps)
     if step < warmup:
         return (step + 1) / (warmup + 1)
     progress = (step - warmup) / (steps - warmup)
-    if settings.average:  # averaging replaces the second half of the schedule
-        progress /= 2
+    if settings.average:
+        progress *= averaged_fraction
     if settings.schedule == "cosine":
         return (1 + math.cos(math.pi * progress)) / 2
     if settings.schedule in DECAY:

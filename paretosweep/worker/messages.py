@@ -72,9 +72,10 @@ class Continue:
 
 @dataclass(frozen=True)
 class Retarget:
-    """Train on along another ray."""
+    """Train on along another ray, with this pull."""
 
     ray: Ray
+    pull: float = 0.0
 
 
 @dataclass(frozen=True)

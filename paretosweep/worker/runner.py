@@ -1,16 +1,19 @@
 """Trains one trial, in slices between which the driver gets a report."""
 
 import json
+import math
 import os
 import socket
 from dataclasses import replace
 from typing import Any
 
+from paretosweep.front.bounds import Bound
 from paretosweep.methods import method_options
 from paretosweep.store import migrations
 from paretosweep.store.records import digest
 from paretosweep.store.trial import Trial
 from paretosweep.training import weights
+from paretosweep.training.criterion import Criterion
 from paretosweep.training.loop import Trainer
 from paretosweep.training.problem import Problem
 from paretosweep.worker.configuration import options_for
@@ -25,33 +28,31 @@ class TrialRunner:
     """Follows a trial's spec, and decides nothing itself. `trial` holds its result so far."""
 
     def __init__(self, assignment: Assignment, problem: Problem, device: str) -> None:
-        spec = assignment.spec
-        self.trial = Trial(spec)
-        self.job = assignment.run.job.changed(spec.hyperparameters)
+        self.trial = Trial(assignment.spec)
+        self.job = assignment.run.job.changed(assignment.spec.hyperparameters)
         self.info = assignment.info
+        self.problem = problem
+        self.device = device
         self.stored_frozen = assignment.stored_frozen
         self.baseline_resamples: Resamples = {}
-        planned = {"seed": spec.seed, "schedule": spec.schedule, "warmup": spec.warmup, "average": spec.average}
-        self.trainer = Trainer(
-            problem,
-            self.job.train.model_copy(update=planned),
-            device,
-            fraction=spec.fraction,
-            lr_factor=spec.lr_factor,
-            order_seed=spec.seed + ORDER_SEED_STRIDE * spec.number if spec.parents else None,
-        )
+        self._checkpoint = self._read_checkpoint(assignment.checkpoint)
+        self._pilot_has_ended = False
+        self.trainer = self._new_trainer()
         if assignment.run.baseline is not None:
             weights.restore(self.trainer.model, weights.from_bytes(assignment.run.baseline, "The baseline"))
             self.update(start="baseline")
 
     def begin(self, assignment: Assignment) -> None:
         """Resume from the checkpoint if there is one, and else start as the spec says."""
-        if assignment.checkpoint is not None:
-            self._resume(assignment.checkpoint)
-        else:
-            self._aim()
-            if assignment.parents:
-                self.update(start=warm_start(self.trainer, self.trial.spec, assignment.parents))
+        self._aim()
+        if self._checkpoint is not None:
+            self.trainer.load_state_dict(self._checkpoint)
+            self._checkpoint = None
+            self.update(resumed_from=self.trial.result.steps)
+        elif assignment.parents:
+            coefficients = warm_start(self.trainer, self.trial.spec, assignment.parents)
+            self._update_spec(coefficients=coefficients)
+            self.update(start="blend" if max(coefficients) < 1 else "parent")
         self.update(device=self._device_label(assignment.gpus))
 
     def advance(self, reply: Reply) -> Report:
@@ -60,33 +61,76 @@ class TrialRunner:
             self.update(status="finished", pruned=True, val=self.trial.result.milestone_values[-1])
             return Ended(self.trial)
         if isinstance(reply, Retarget):
-            self.trial = replace(self.trial, spec=replace(self.trial.spec, ray=reply.ray))
+            self._update_spec(ray=reply.ray, pull=reply.pull)
+        if self._pilot_has_ended:
+            del self.trainer  # before the next model takes up memory
+            self.trainer = self._new_trainer()
+        if self._pilot_has_ended or isinstance(reply, Retarget):
             self._aim()
+        self._pilot_has_ended = False
 
         trainer = self.trainer
         milestone = self._next_milestone()
         trainer.run(until=milestone, seconds=self._seconds_between_checkpoints())
-        self.update(steps=trainer.step, curve=list(trainer.curve))
+        self.trial = self.progress()
         if milestone is not None and (trainer.step == milestone or trainer.done):
             return self._milestone()
         if trainer.done:
             return self._finish()
         return Checkpoint(self.trial, weights.pack({"trial": self.trial.to_json(), "trainer": trainer.state_dict()}))
 
+    def progress(self) -> Trial:
+        """The trial with its steps and its curve up to now."""
+        result = self.trial.result
+        if self._pilot_has_ended:
+            return self.trial
+        steps = result.pilot_steps + self.trainer.step
+        return replace(self.trial, result=replace(result, steps=steps, curve=list(self.trainer.curve)))
+
     def update(self, **fields: Any) -> None:
         self.trial = replace(self.trial, result=replace(self.trial.result, **fields))
 
+    def _update_spec(self, **fields: Any) -> None:
+        self.trial = replace(self.trial, spec=replace(self.trial.spec, **fields))
+
+    @property
+    def _in_pilot(self) -> bool:
+        return len(self.trial.result.milestone_values) < len(self.trial.spec.pilots)
+
+    def _read_checkpoint(self, data: bytes | None) -> dict[str, Any] | None:
+        """Take over the trial as it was at the checkpoint, and return the trainer's state."""
+        if data is None:
+            return None
+        stored = weights.unpack(data, f"checkpoints/{self.trial.number:05d}.safetensors")
+        state = migrations.upgrade_checkpoint(stored, self.job.model_dump(), self.info.baseline is not None)
+        self.trial = Trial.from_json(state["trial"])
+        return state["trainer"]
+
+    def _new_trainer(self) -> Trainer:
+        spec = self.trial.spec
+        planned: dict[str, Any] = {name: getattr(spec, name) for name in ("seed", "schedule", "warmup", "average")}
+        if self._in_pilot:
+            planned["eval_every"] = self.info.steps  # only its last values count
+        return Trainer(
+            self.problem,
+            self.job.train.model_copy(update=planned),
+            self.device,
+            fraction=spec.pilot_fraction if self._in_pilot else spec.fraction,
+            lr_factor=spec.lr_factor,
+            schedule_fraction=spec.schedule_fraction,
+            order_seed=spec.seed + ORDER_SEED_STRIDE * spec.number if spec.parents else None,
+        )
+
     def _aim(self) -> None:
         spec = self.trial.spec
-        planned = {key: value for key, value in spec.options.items() if key in method_options(spec.method)}
-        self.trainer.aim(spec.ray, spec.method, planned | options_for(self.job, spec.method))
-
-    def _resume(self, checkpoint: bytes) -> None:
-        stored = weights.unpack(checkpoint, f"checkpoints/{self.trial.number:05d}.safetensors")
-        state = migrations.upgrade_checkpoint(stored, self.job.model_dump(), self.info.baseline is not None)
-        self.trainer.load_state_dict(state["trainer"])
-        self.trial = Trial.from_json(state["trial"])
-        self.update(resumed_from=self.trainer.step)
+        if self._in_pilot:
+            criterion = Criterion(spec.pilots[len(self.trial.result.milestone_values)], math.inf)
+        else:
+            bounds = {Bound.parse(text): unit for text, unit in spec.bounds.items()}
+            criterion = Criterion(spec.ray, spec.pull, bounds, spec.minimise)
+        planned = spec.options | {"pull": criterion.pull}
+        options = {key: value for key, value in planned.items() if key in method_options(spec.method)}
+        self.trainer.aim(criterion.ray, spec.method, options | options_for(self.job, spec.method), criterion)
 
     def _device_label(self, gpus: float) -> str:
         label = f"{socket.gethostname()} {self.trainer.device.type}"
@@ -95,7 +139,10 @@ class TrialRunner:
 
     def _next_milestone(self) -> int | None:
         """Its step."""
-        ahead = self.trial.spec.milestones[len(self.trial.result.milestone_values) :]
+        if self._in_pilot:
+            return self.trainer.steps
+        reached = len(self.trial.result.milestone_values) - len(self.trial.spec.pilots)
+        ahead = self.trial.spec.milestones[reached:]
         if not ahead:
             return None
         return max(int(ahead[0] * self.trainer.steps), self.trainer.step)
@@ -107,8 +154,13 @@ class TrialRunner:
         return min(seconds, limits.silent_seconds / 4)
 
     def _milestone(self) -> Milestone:
-        with self.trainer.averaged():
-            values = self.trainer.evaluate("val")
+        if self._in_pilot:
+            self._pilot_has_ended = True
+            values = self.trainer.curve[-1]["val"]
+            self.update(pilot_steps=self.trial.result.steps)
+        else:
+            with self.trainer.averaged():
+                values = self.trainer.evaluate("val")
         self.update(milestone_values=[*self.trial.result.milestone_values, values])
         return Milestone(self.trial)
 
@@ -123,8 +175,8 @@ class TrialRunner:
             train=scored.train,
             val=scored.val,
             test=scored.test,
-            best_step=scored.best_step,
             calibration=scored.calibration,
+            best_step=scored.best_step,
             weights_digest=digest(trained),
             frozen_digest=digest(frozen) if frozen else None,
         )
@@ -133,5 +185,5 @@ class TrialRunner:
         return Ended(self.trial, trained, None if is_stored else frozen)
 
     def _metadata(self) -> dict[str, str] | None:
-        predictor = self.trainer.problem.predictor
+        predictor = self.problem.predictor
         return {"predictor": json.dumps(predictor)} if predictor else None

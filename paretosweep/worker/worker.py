@@ -82,10 +82,7 @@ class Worker:
     def _failure(self, error: BaseException) -> Ended:
         self.device_failed = isinstance(error, torch.AcceleratorError)
         line, traceback = describe_error(error, self._job.changed(self._spec.hyperparameters))
-        trial = Trial(self._spec)
-        if self._runner is not None:
-            self._runner.update(steps=self._runner.trainer.step, curve=self._runner.trainer.curve)
-            trial = self._runner.trial
+        trial = Trial(self._spec) if self._runner is None else self._runner.progress()
         return Ended(replace(trial, result=replace(trial.result, status="failed", error=line, traceback=traceback)))
 
     def _release(self) -> None:

@@ -11,7 +11,8 @@ import paretosweep as ps
 from paretosweep.errors import TrainingError
 from paretosweep.methods.ray import Ray
 from paretosweep.training.averaging import Average
-from paretosweep.training.interpolation import crossing, interpolate
+from paretosweep.training.criterion import Criterion
+from paretosweep.training.interpolation import interpolate
 from paretosweep.training.loop import Trainer
 from paretosweep.training.model_state import ModelState
 from paretosweep.training.settings import Settings
@@ -60,9 +61,10 @@ def test_averaging_takes_the_noise_out_of_a_high_learning_rate(norm, device):
 
 
 def test_the_ray_is_met_between_two_checkpoints():
-    assert crossing([0, 3], [1, 0]) == 0.75
-    assert crossing([1, 1], [0, 0]) == 1
-    assert crossing([1, 1], [math.nan, 0]) == 0
+    best_way = Criterion(Ray.of({"a": 1, "b": 1})).best_way
+    assert best_way({"a": 0, "b": 3}, {"a": 1, "b": 0}) == 0.75
+    assert best_way({"a": 1, "b": 1}, {"a": 0, "b": 0}) == 1
+    assert best_way({"a": 1, "b": 1}, {"a": math.nan, "b": 0}) == 0
     trainer = Trainer(factories.bowls(), Settings(steps=1, lr=1e-9, average=True), "cpu")
     trainer.aim(Ray.of({"a": 1, "b": 1}))
     trainer.model.x.data = torch.tensor([1.0, 0.0]).double()

@@ -5,7 +5,8 @@ from torch import nn
 from torch.utils.data import Dataset
 
 import paretosweep as ps
-from paretosweep.training.resampling import resample, standard_errors
+from paretosweep.training.resampling import resample
+from paretosweep.training.standard_errors import measure_spread
 from tests.training.outputs import ENCODINGS
 from tests.training.parts import Custom, aimed, losses, mlp, problem_of
 
@@ -70,7 +71,7 @@ def test_standard_errors_do_not_depend_on_how_the_output_is_laid_out(name):
             lambda: Custom(lambda parts, x: (wrap(parts.net(x)), parts.gates.bias), net=mlp(), gates=nn.Linear(1, 150)),
             losses=lambda output, target: losses(unwrap(output[0]) + output[1].sum(), target),
         )
-        return standard_errors(problem, aimed(problem).gathered("val"), ["a", "b"])
+        return measure_spread(problem, aimed(problem).gathered("val")).standard_errors
 
     expected = errors(*ENCODINGS["tensor"])
     assert min(expected.values()) > 0
@@ -80,4 +81,4 @@ def test_standard_errors_do_not_depend_on_how_the_output_is_laid_out(name):
 def test_groups_of_another_length_are_refused():
     problem = problem_of(mlp, groups=lambda target: torch.arange(3))
     with pytest.raises(ps.InputError, match=r"`groups` returned shape \(3,\) for 150 rows"):
-        standard_errors(problem, aimed(problem).gathered("val"), ["a"])
+        measure_spread(problem, aimed(problem).gathered("val"))

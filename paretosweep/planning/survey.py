@@ -1,0 +1,99 @@
+"""What an adaptive sweep's results show so far: its front, its holes, and the ranges of its losses."""
+
+from functools import cached_property
+
+import numpy as np
+
+from paretosweep.front.bounds import Bound
+from paretosweep.front.certifying import excess
+from paretosweep.front.indicators import non_dominated, spans
+from paretosweep.planning.holes import neighbours
+from paretosweep.planning.sampler import SamplerContext
+from paretosweep.store.trial import Trial, Values
+
+REGRET = 0.05  # a model whose weighted sum another beats by this fraction of the range lies on a concave part
+
+
+class Survey:
+    """Arrays have a row for each of `models`, and `front` holds the positions of the non-dominated ones.
+
+    Args:
+        pilots: The validation values after each pilot run.
+    """
+
+    def __init__(self, context: SamplerContext, trials: list[Trial], pilots: list[Values]) -> None:
+        self.info = context.info
+        self.bounds = [Bound.parse(text) for text in context.job.bounds]
+        self.trials = trials
+        self.models = [trial for trial in trials if trial.has_model]
+        self.losses = self._losses([trial.result.val for trial in self.models])
+        self.preferences = self._losses([trial.spec.ray.preference for trial in self.models])
+        pilot_losses = self._losses(pilots)
+        self.pilots = pilot_losses[np.isfinite(pilot_losses).all(axis=1)]
+        points = np.array([context.axes.point(trial.result.val) for trial in self.models])
+        self.points = points.reshape(-1, len(context.axes.names))
+        self.front = np.flatnonzero(non_dominated(self.points))
+
+    @cached_property
+    def pilot_units(self) -> np.ndarray:
+        """Each loss's range over the pilots, which have trained for one objective each."""
+        if len(self.pilots) > 1:
+            return spans(self.pilots)
+        return spans(self.losses) if len(self.losses) > 1 else self.info.losses(self.info.scales)
+
+    @cached_property
+    def units(self) -> np.ndarray:
+        """Each loss's range on the front."""
+        return spans(self.losses[self.front]) if len(self.front) > 1 else self.pilot_units
+
+    @cached_property
+    def excess(self) -> np.ndarray:
+        """How far each model lies past each bound, in fractions of the bounded value's range."""
+        return self.excess_of([trial.result.val for trial in self.models])
+
+    @cached_property
+    def bound_units(self) -> np.ndarray:
+        return spans(np.nan_to_num(self._bounded_values([trial.result.val for trial in self.models])))
+
+    def excess_of(self, values: list[Values]) -> np.ndarray:
+        return np.nan_to_num(excess(self.bounds, self._bounded_values(values)) / self.bound_units, nan=1.0)
+
+    def best_at(self, objective: int) -> int:
+        return int(self.losses[:, objective].argmin())
+
+    def is_concave_at(self, model: int) -> bool:
+        """Whether a weighted sum would lead away from this model, which was aimed at a point of its own."""
+        if np.isinf(self.models[model].spec.pull):
+            return False
+        preference = self.preferences[model]
+        regrets = (self.losses[model] - np.vstack([self.losses, self.pilots])) @ preference
+        return bool(regrets.max() > REGRET * preference @ self.pilot_units)
+
+    def holes(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Pairs of neighbouring models; the part of each pair's chord that keeps the bounds; and its worth.
+
+        A part is two fractions of the way. Its worth is the area of the rectangle that it spans on the two
+        axes on which it is longest.
+        """
+        points = self.points[self.front] / spans(self.points[self.front])
+        pairs = neighbours(points)
+        parts = self._within_bounds(self.front[pairs])
+        sides = np.abs(points[pairs[:, 0]] - points[pairs[:, 1]]) * np.diff(parts).clip(min=0)
+        return self.front[pairs], parts, np.sort(sides, axis=1)[:, -2:].prod(axis=1)
+
+    def _within_bounds(self, pairs: np.ndarray) -> np.ndarray:
+        whole = np.tile([0.0, 1.0], (len(pairs), 1))
+        if not self.bounds:
+            return whole
+        first = self.excess[pairs[:, 0]]
+        second = self.excess[pairs[:, 1]]
+        crossing = np.divide(first, first - second, out=np.ones_like(first), where=first != second)
+        low = np.where(first <= 0, 0, np.where(second <= 0, crossing, 1)).max(axis=1)
+        high = np.where(second <= 0, 1, np.where(first <= 0, crossing, 0)).min(axis=1)
+        return np.column_stack([low, high]) if (high > low).any() else whole
+
+    def _losses(self, values: list[Values]) -> np.ndarray:
+        return np.array([self.info.losses(one) for one in values]).reshape(-1, len(self.info.objectives))
+
+    def _bounded_values(self, values: list[Values]) -> np.ndarray:
+        return np.array([[one.get(bound.name, np.nan) for bound in self.bounds] for one in values])
