@@ -59,6 +59,6 @@ def bike():
 
 
 def adult():
-    columns = {0: "age", 4: "education", 5: "marriage", 6: "job", 9: "sex", 10: "gain", 12: "hours", 14: "income"}
+    columns = {0: "age", 4: "education", 5: "marriage", 6: "job", 9: "sex", 12: "hours", 14: "income"}
     frame = pd.read_csv(public_file("adult/adult.data"), header=None, usecols=list(columns), skipinitialspace=True)
     return frame.rename(columns=columns)

@@ -12,7 +12,7 @@ from benchmarks.suite.layers import group_mean, mlp
 def fairness():
     """Adult's log loss against the gap between the sexes' mean predictions."""
     frame = data.adult()[:20000]
-    numbers = data.standardise(data.tensor(frame[["age", "education", "hours", "gain"]]).log1p())
+    numbers = data.standardise(data.tensor(frame[["age", "education", "hours"]]))
     categories = data.tensor(pd.get_dummies(frame[["marriage", "job"]]))
     targets = data.tensor(pd.concat([frame["income"] == ">50K", frame["sex"] == "Female"], axis=1))
 

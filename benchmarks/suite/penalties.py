@@ -17,8 +17,8 @@ TICK = 0.01  # of the finite difference in time
 class Autoencoder(nn.Module):
     def __init__(self):
         super().__init__()
-        self.encode = mlp(64, 32, 12)
-        self.decode = mlp(6, 32, 64)
+        self.encode = mlp(64, 24, 12)
+        self.decode = mlp(6, 24, 64)
 
     def forward(self, pictures):
         mean, log_variance = self.encode(pictures).chunk(2, dim=1)
@@ -31,6 +31,7 @@ class Autoencoder(nn.Module):
 def rate_distortion():
     """A variational autoencoder of digits."""
     pictures, _ = data.digits()
+    pictures = 1.5 * (pictures - pictures.mean(0))
 
     def losses(output, target):
         decoded, rate = output

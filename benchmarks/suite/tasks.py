@@ -22,9 +22,9 @@ def shared_trunk():
         left, right = F.cross_entropy(output.view(-1, 10, 2), target, reduction="none").mean(0)
         return {"left": left, "right": right}
 
-    rows = {"train": 6000, "val": 2000, "test": 2000}
+    rows = {"train": 3000, "val": 2000, "test": 2000}
     splits = {name: overlay(*part, rows[name]) for name, part in data.split(*data.digits()).items()}
-    return ps.Problem(model=lambda: mlp(99, 12, 20), losses=losses, **splits)
+    return ps.Problem(model=lambda: mlp(99, 8, 20, activation=torch.nn.Tanh), losses=losses, **splits)
 
 
 def three_targets():
