@@ -10,7 +10,7 @@ import paretosweep as ps
 from benchmarks.suite import data
 from benchmarks.suite.layers import mlp
 
-RADIUS = 0.06  # by which an attacker may change each pixel
+RADIUS = 0.35  # by which an attacker may change each feature
 TICK = 0.01  # of the finite difference in time
 
 
@@ -60,32 +60,34 @@ def sparsity():
     return ps.Problem(model=Sparse, losses=losses, **data.split(*data.digits()))
 
 
-class Certified(nn.Module):
-    """Returns the logits, the middles of their intervals under attack, and those intervals' radii."""
+class Attacked(nn.Module):
+    """Returns the logits of the rows as they are, and after one signed gradient step against the model."""
 
     def __init__(self):
         super().__init__()
-        self.hidden = nn.Linear(64, 32)
-        self.head = nn.Linear(32, 10)
+        self.layers = mlp(20, 16, 1)
 
-    def forward(self, pictures):
-        hidden = self.hidden(pictures)
-        reach = RADIUS * self.hidden.weight.abs().sum(1)
-        low = (hidden - reach).relu()
-        high = (hidden + reach).relu()
-        radii = F.linear((high - low) / 2, self.head.weight.abs())
-        return self.head(hidden.relu()), self.head((high + low) / 2), radii
+    def forward(self, rows):
+        features, signs = rows[:, :-1], rows[:, -1:]
+        first, _, second = self.layers
+        with torch.no_grad():
+            slope = ((first(features) > 0) * second.weight) @ first.weight
+        attacked = features - RADIUS * signs * slope.sign()
+        return self.layers(torch.stack([features, attacked], dim=1))[..., 0]
 
 
 def robustness():
-    """The log loss on clean digits against a bound on it under attack, by interval propagation."""
+    """The log loss on clean rows against that under attack. Weak features help the one and harm the other."""
+    random = data.generator()
+    signs = torch.randn(6000, 1, generator=random).sign()
+    strengths = torch.cat([torch.tensor([0.8, 0.6]), torch.linspace(0.4, 0.1, 18)])
+    features = signs * strengths + torch.randn(6000, 20, generator=random)
 
-    def losses(output, labels):
-        logits, middles, radii = output
-        worst = middles + radii * (1 - 2 * F.one_hot(labels, 10))
-        return {"clean": F.cross_entropy(logits, labels), "attacked": F.cross_entropy(worst, labels)}
+    def losses(output, target):
+        clean, attacked = F.softplus(-target * output).mean(0)
+        return {"clean": clean, "attacked": attacked}
 
-    return ps.Problem(model=Certified, losses=losses, **data.split(*data.digits()))
+    return ps.Problem(model=Attacked, losses=losses, **data.split(torch.cat([features, signs], dim=1), signs))
 
 
 def physics():
