@@ -27,12 +27,12 @@ from paretosweep.worker.messages import Continue, Reply, Retarget
 PILOTS = 0.2  # the fraction of the job's steps for all pilot runs together
 EXTREMES = 6  # the extreme points together train as long as this many trials in holes
 LONGEST_ROOT = 1.5
-SCHEDULE_FRACTION = 0.7  # averaging replaces the rest of the learning rate's decay
+SCHEDULE_FRACTION = 0.8  # averaging replaces the rest of the learning rate's decay
 EDGE = 0.02  # an extreme point's weight on each other objective
 PULL = 0.5  # in weighted lengths of the chord; this is close to a weighted sum
 SHARP_PULL = 0.1  # where the front may be concave; this is close to a Chebyshev value
-INSET = 0.1  # the tips of a concave front hold no hypervolume, so its extreme points aim this far inside
-DISCOUNT = 0.3  # on a hole's worth, for each trial that has failed to fill it
+INSET = 0.15  # of the way to the root, for the extreme points of a concave front
+DISCOUNT = 0.3  # on a hole's worth, for each earlier try
 BEYOND = 0.25  # the worth of the stretch beyond an extreme point, per unit of the front's slope there
 INTERPOLATIONS = (0.25, 0.5, 0.75)
 BOUND_MILESTONES = tuple(i / 8 for i in range(1, 8))
@@ -93,7 +93,7 @@ class AdaptiveSampler(Sampler):
             return self._trial("equal", self._ray(np.ones(count)), fraction=1.0)
         scales = self.info.losses(self.info.scales)
         pilots = tuple(self._ray(chords.lopsided(i, NO_WEIGHT, scales)) for i in range(count))
-        fields = {"pilots": pilots, "pilot_fraction": PILOTS / count, "fraction": self.root_fraction}
+        fields: dict[str, Any] = {"pilots": pilots, "pilot_fraction": PILOTS / count, "fraction": self.root_fraction}
         if self.job.ray_count < count + 2 + bool(self.job.bounds):
             return self._trial("equal", self._ray(np.ones(count)), **fields)
         return self._trial("inner", self._ray(1 / scales), **fields)
@@ -103,9 +103,12 @@ class AdaptiveSampler(Sampler):
         return self._trial("inner", self._ray(preference), fraction=self.root_fraction)
 
     def _extreme(self, objective: int, survey: Survey) -> TrialSpec:
-        fields = {"fraction": self.extreme_fraction, "sampler_attrs": {"end": self.objectives[objective]}}
+        fields: dict[str, Any] = {
+            "fraction": self.extreme_fraction,
+            "sampler_attrs": {"end": self.objectives[objective]},
+        }
         fields |= self._starts(survey.models[:1], [(1.0,)])
-        if not self._root_is_concave(survey):
+        if not self._avoids_tips(survey):
             return self._trial("end", self._ray(chords.lopsided(objective, EDGE, survey.pilot_units)), **fields)
         chord = survey.pilots[objective] - survey.losses[0]
         preference = chords.normal(survey.preferences[0], chord)
@@ -120,27 +123,26 @@ class AdaptiveSampler(Sampler):
         return self._trial("equal", self._ray(np.ones(len(self.objectives))), **self._starts_between(parents))
 
     def _best_hole(self, trials: list[Trial], survey: Survey) -> TrialSpec:
-        """A trial whose result is not used yet counts as a cut through its hole. Any other has failed to fill it."""
-        known = {trial.number for trial in survey.trials}
-        failed = Counter(trial.spec.sampler_attrs.get("hole") for trial in survey.trials)
-        cuts = Counter(trial.spec.sampler_attrs.get("hole") for trial in trials if trial.number not in known)
-
+        """A hole is worth less for each earlier try, whether that has failed to fill it or is still under way."""
+        tries = Counter(trial.spec.sampler_attrs.get("hole") for trial in trials)
         pairs, parts, worths = survey.holes()
         names = [f"{survey.models[a].number}-{survey.models[b].number}" for a, b in pairs]
         beyond = [self._beyond(objective, survey) for objective in range(len(self.objectives))]
         names += [spec.sampler_attrs["hole"] for _, spec in beyond]
         worths = np.concatenate([worths, [worth for worth, _ in beyond]])
-        worths *= [DISCOUNT ** (failed[name] + cuts[name]) for name in names]
-        best = int(np.lexsort(([failed[name] + cuts[name] for name in names], -worths))[0])
+        attempts = np.array([tries[name] for name in names])
+        worths *= DISCOUNT**attempts
+        best = int(np.lexsort((attempts, -worths))[0])
         if best >= len(pairs):
             return beyond[best - len(pairs)][1]
 
         pieces = 2
         if survey.points.shape[1] == 2:  # along a curve, the remaining trials can be shared out now
             pieces = max(allot(np.sqrt(worths[: len(pairs)]).tolist(), self.remaining(trials))[best], 2)
-        way = (pieces // 2 / pieces + cuts[names[best]] * GOLDEN) % 1
+        way = (pieces // 2 / pieces + attempts[best] * GOLDEN) % 1
         low, high = parts[best]
-        return self._between(*pairs[best], low + way * (high - low), survey, names[best])
+        a, b = pairs[best]
+        return self._between(a, b, low + way * (high - low), survey, names[best])
 
     def _between(self, a: int, b: int, way: float, survey: Survey, name: str) -> TrialSpec:
         chord = survey.losses[b] - survey.losses[a]
@@ -162,7 +164,7 @@ class AdaptiveSampler(Sampler):
         ray = self._ray(chords.lopsided(objective, max(min(EDGE, slope / 4), NO_WEIGHT), survey.units))
         attrs = {"hole": f"beyond {parent.number} in {self.objectives[objective]}"}
         spec = self._trial("end", ray, sampler_attrs=attrs, **self._starts([parent], [(1.0,)]))
-        is_useless = self._root_is_concave(survey) or (survey.bounds and (survey.excess[best] > 0).any())
+        is_useless = self._avoids_tips(survey) or (survey.bounds and (survey.excess[best] > 0).any())
         return (0.0 if is_useless else BEYOND * slope), spec
 
     def _at_bounds(self, trials: list[Trial], survey: Survey) -> TrialSpec | None:
@@ -195,7 +197,7 @@ class AdaptiveSampler(Sampler):
             return Continue()
         survey = self._survey([other for other in trials if other.number in spec.sampler_attrs["known"]])
         shift = BOUND_GAIN * survey.excess_of(trial.result.milestone_values).sum(axis=0)
-        coefficients = boundary_coefficients(survey, self.objectives.index(spec.minimise), shift)
+        coefficients = boundary_coefficients(survey, self.objectives.index(str(spec.minimise)), shift)
         target = coefficients @ survey.losses
         return Retarget(Ray(spec.ray.preference, self.info.named(target)), spec.pull)
 
@@ -208,9 +210,11 @@ class AdaptiveSampler(Sampler):
         height = preference @ (np.ptp(parents, axis=0) if len(parents) > 1 else survey.units)
         return self._ray(preference, coefficients @ survey.losses), self._pull(SHARP_PULL * height)
 
-    def _root_is_concave(self, survey: Survey) -> bool:
+    def _avoids_tips(self, survey: Survey) -> bool:
+        """The very tips of a concave front hold next to no hypervolume. Only noiseless pilots show where they are."""
         has_root = bool(survey.models and survey.models[0].spec.pilots)
-        return has_root and len(survey.pilots) == len(self.objectives) and survey.is_concave_at(0)
+        has_exact_pilots = len(survey.pilots) == len(self.objectives) and not self.info.has_data
+        return has_root and has_exact_pilots and survey.is_concave_at(0)
 
     def _survey(self, trials: list[Trial]) -> Survey:
         root = trials[0]
@@ -236,4 +240,6 @@ class AdaptiveSampler(Sampler):
 
     def _trial(self, role: str, ray: Ray, pull: float = math.inf, **fields: Any) -> TrialSpec:
         fields.setdefault("fraction", self.warm_fraction)
+        if "parents" in fields:  # a short run has to get far
+            fields["schedule"] = "linear"
         return self.spec(ray, role=role, pull=pull, average=True, schedule_fraction=SCHEDULE_FRACTION, **fields)

@@ -18,6 +18,7 @@ from paretosweep.store.header import Header
 from paretosweep.store.trial import Trial
 
 MIN_SKILL = 0.5  # of the best candidate's; a classifier with less gives nearly everyone the same answer
+MANY_OBJECTIVES = 4
 _ACCURACY = {"accuracy", "acc"}
 _HIGH_IS_BETTER = _ACCURACY | {"auc", "auroc", "f1", "ndcg", "precision", "recall", "r2", "iou", "correlation"}
 _LOW_IS_BETTER = {"gap", "error", "loss", "rmse", "mse", "mae", "perplexity"}
@@ -52,7 +53,19 @@ class Chooser:
             rows = self._skilful(rows)
         if bounds and confidence and "calibration" in self.header.info.data:
             return self._certified(rows, bounds, goal, confidence)
+        if goal.is_default and not bounds and len(self.header.info.objectives) >= MANY_OBJECTIVES:
+            rows = self._as_good_as_equal_weights(rows)
         return with_certificate(goal.choose(rows))
+
+    def _as_good_as_equal_weights(self, rows: pd.DataFrame) -> pd.DataFrame:
+        """The equal-weight models, and those that dominate one.
+
+        With many objectives a sweep has too few models to show a knee, and their ranges are mostly noise.
+        """
+        points = self.header.axes.points(rows)
+        equal = points[rows["role"] == "equal"]
+        is_as_good = (points[:, None] <= equal).all(axis=2).any(axis=1)
+        return rows[is_as_good] if len(equal) else rows
 
     def _certified(self, rows: pd.DataFrame, bounds: list[Bound], goal: picking.Goal, confidence: float) -> pd.Series:
         skilful = self._skilful(rows)
