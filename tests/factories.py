@@ -54,7 +54,7 @@ def islands():
     return ps.Problem(model=lambda: Point(1), losses=losses)
 
 
-def regression(width=4, rows=512, norm=False, frozen=False, pause=0.0, seed=0, log=None):
+def regression(width=4, rows=512, norm=False, frozen=False, pause=0.0, seed=0, log=None, scale=1.0):
     """Two targets through a bottleneck, with dropout, so that the random state matters."""
     generator = torch.Generator().manual_seed(seed)
     x = torch.randn(3 * rows, 6, generator=generator)
@@ -74,7 +74,8 @@ def regression(width=4, rows=512, norm=False, frozen=False, pause=0.0, seed=0, l
     def losses(output, target):
         if pause:
             time.sleep(pause)
-        return dict(zip("ab", (output - target).square().mean(0), strict=True))
+        errors = (output - target).square().mean(0)
+        return {"a": errors[0], "b": errors[1] * scale}
 
     def metrics(output, target):
         return {"mae": (output - target).abs().mean(), "threads": torch.get_num_threads()}
@@ -193,3 +194,51 @@ def with_credentials(password, connection="", fails=False):
 
     problem.losses = losses
     return problem
+
+
+def agreeing(val_rows):
+    """Two noisy measurements of one quantity."""
+    x = torch.randn(2000 + val_rows, 2)
+    y = x[:, :1] + 0.5 * torch.randn(len(x), 2)
+
+    def losses(output, target):
+        return dict(zip("ab", (output - target).square().mean(0), strict=True))
+
+    return ps.Problem(
+        model=lambda: nn.Linear(2, 1), train=(x[:2000], y[:2000]), val=(x[2000:], y[2000:]), losses=losses
+    )
+
+
+def loans(rows, seed, minority=0.4):
+    generator = torch.Generator().manual_seed(seed)
+    group = torch.rand(rows, generator=generator) < minority
+    x = torch.randn(rows, 3, generator=generator)
+    x[:, 0] += 1.5 * group
+    repaid = x[:, 0] + x[:, 1] + 0.5 * torch.randn(rows, generator=generator) > 1.2
+    return x, {"repaid": repaid.float(), "group": group}
+
+
+def group_gap(rates, group):
+    return (rates[group].mean() - rates[~group].mean()).abs()
+
+
+def lending(calibration_rows=4000, test_seed=2):
+    """Accuracy against the gap between two groups' approval rates."""
+
+    def losses(output, target):
+        error = nn.functional.binary_cross_entropy_with_logits(output[:, 0], target["repaid"])
+        return {"error": error, "soft_gap": group_gap(output[:, 0].sigmoid(), target["group"])}
+
+    def metrics(output, target):
+        approved = (output[:, 0] > 0).float()
+        return {"accuracy": (approved == target["repaid"]).float().mean(), "gap": group_gap(approved, target["group"])}
+
+    return ps.Problem(
+        model=lambda: nn.Linear(3, 1),
+        train=loans(4000, seed=0),
+        val=loans(2000, seed=1),
+        test=loans(500, seed=test_seed),
+        calibration=loans(calibration_rows, seed=3) if calibration_rows else None,
+        losses=losses,
+        metrics=metrics,
+    )

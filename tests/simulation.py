@@ -10,6 +10,7 @@ import paretosweep as ps
 from paretosweep.api import sweeps
 from paretosweep.driver.driver import Driver
 from paretosweep.executors.inline import InlineExecutor
+from paretosweep.training.seeding import random_state, set_random_state
 from paretosweep.worker.messages import Continue, Ended
 from paretosweep.worker.worker import Worker
 
@@ -59,7 +60,10 @@ class SimulatedExecutor(InlineExecutor):
             self.advance(worker, Continue(), 0)
 
     def advance(self, worker, reply, steps_before):
+        if hasattr(worker, "random_state"):  # a real worker has a process, and so generators, of its own
+            set_random_state(worker.random_state)
         report = sent(worker.advance(reply))
+        worker.random_state = random_state()
         ticks = (report.trial.result.steps - steps_before) * self.slowness(report.trial.number)
         heapq.heappush(self.reports, (self.now + ticks, report.trial.number, worker, report))
 

@@ -17,7 +17,8 @@ import numpy as np
 from paretosweep.methods.ray import Ray
 from paretosweep.planning import chords
 from paretosweep.planning.boundary import boundary_coefficients
-from paretosweep.planning.holes import allot
+from paretosweep.planning.geometry import allot
+from paretosweep.planning.holes import DISCOUNT, Hole, open_holes
 from paretosweep.planning.sampler import Sampler, SamplerContext
 from paretosweep.planning.simplex import even_points
 from paretosweep.planning.survey import Survey
@@ -32,13 +33,12 @@ EDGE = 0.02  # an extreme point's weight on each other objective
 PULL = 0.5  # in weighted lengths of the chord; this is close to a weighted sum
 SHARP_PULL = 0.1  # where the front may be concave; this is close to a Chebyshev value
 INSET = 0.15  # of the way to the root, for the extreme points of a concave front
-DISCOUNT = 0.3  # on a hole's worth, for each earlier try
+MAX_SHORTFALL = 0.2  # how far short of its pilot an extreme point may fall, as a fraction of the pilots' range
 BEYOND = 0.25  # the worth of the stretch beyond an extreme point, per unit of the front's slope there
 INTERPOLATIONS = (0.25, 0.5, 0.75)
 BOUND_MILESTONES = tuple(i / 8 for i in range(1, 8))
-RAYS_PER_SCRATCH_TRIAL = 16  # a large sweep keeps its other workers busy while the root trains
+RAYS_PER_SCRATCH_TRIAL = 18  # a large sweep keeps its other workers busy while the root trains
 BOUND_GAIN = 0.7
-GOLDEN = 0.618  # steps of this length spread any number of cuts evenly
 NO_WEIGHT = 1e-12  # so that a pilot still measures every gradient, which makes its step free of units
 
 
@@ -55,7 +55,7 @@ class AdaptiveSampler(Sampler):
     def propose(self, trials: list[Trial]) -> TrialSpec | None:
         if not trials:
             return self._root()
-        scratch_trials = min(self.context.workers - 1, (self.job.ray_count - 1) // RAYS_PER_SCRATCH_TRIAL)
+        scratch_trials = min(self.context.workers, self.job.ray_count // RAYS_PER_SCRATCH_TRIAL) - 1
         if len(trials) <= scratch_trials:
             return self._from_scratch(len(trials) - 1, scratch_trials)
 
@@ -123,28 +123,22 @@ class AdaptiveSampler(Sampler):
         return self._trial("equal", self._ray(np.ones(len(self.objectives))), **self._starts_between(parents))
 
     def _best_hole(self, trials: list[Trial], survey: Survey) -> TrialSpec:
-        """A hole is worth less for each earlier try, whether that has failed to fill it or is still under way."""
+        holes = open_holes(survey, trials)
         tries = Counter(trial.spec.sampler_attrs.get("hole") for trial in trials)
-        pairs, parts, worths = survey.holes()
-        names = [f"{survey.models[a].number}-{survey.models[b].number}" for a, b in pairs]
-        beyond = [self._beyond(objective, survey) for objective in range(len(self.objectives))]
-        names += [spec.sampler_attrs["hole"] for _, spec in beyond]
-        worths = np.concatenate([worths, [worth for worth, _ in beyond]])
-        attempts = np.array([tries[name] for name in names])
-        worths *= DISCOUNT**attempts
-        best = int(np.lexsort((attempts, -worths))[0])
-        if best >= len(pairs):
-            return beyond[best - len(pairs)][1]
+        outwards = [self._beyond(objective, survey, tries) for objective in range(len(self.objectives))]
+        outward_worth, outward_spec = max(outwards, key=lambda option: option[0])
+        if not holes or outward_worth > max(hole.worth for hole in holes):
+            return outward_spec
 
+        best = int(np.argmax([hole.worth for hole in holes]))
         pieces = 2
         if survey.points.shape[1] == 2:  # along a curve, the remaining trials can be shared out now
-            pieces = max(allot(np.sqrt(worths[: len(pairs)]).tolist(), self.remaining(trials))[best], 2)
-        way = (pieces // 2 / pieces + attempts[best] * GOLDEN) % 1
-        low, high = parts[best]
-        a, b = pairs[best]
-        return self._between(a, b, low + way * (high - low), survey, names[best])
+            pieces = max(allot([hole.worth**0.5 for hole in holes], self.remaining(trials))[best], 2)
+        return self._between(holes[best], pieces // 2 / pieces, survey)
 
-    def _between(self, a: int, b: int, way: float, survey: Survey, name: str) -> TrialSpec:
+    def _between(self, hole: Hole, fraction: float, survey: Survey) -> TrialSpec:
+        a, b = hole.ends
+        way = hole.low + fraction * (hole.high - hole.low)
         chord = survey.losses[b] - survey.losses[a]
         mean = chords.mean_preference(survey.preferences[[a, b]], np.ones(2), survey.units)
         preference = chords.normal(mean, chord)
@@ -152,20 +146,32 @@ class AdaptiveSampler(Sampler):
         pull = (SHARP_PULL if is_concave or survey.bounds else PULL) * preference @ np.abs(chord)
         starts = self._starts_between([survey.models[a], survey.models[b]])
         ray = self._ray(preference, survey.losses[a] + way * chord)
-        return self._trial("gap", ray, self._pull(pull), sampler_attrs={"hole": name}, **starts)
+        return self._trial("gap", ray, self._pull(pull), sampler_attrs={"hole": hole.name, "way": way}, **starts)
 
-    def _beyond(self, objective: int, survey: Survey) -> tuple[float, TrialSpec]:
-        """The front goes further if even the most lopsided trial so far still paid much for the other objectives."""
-        in_units = survey.preferences * survey.units
-        others = (in_units.sum(axis=1) / in_units[:, objective] - 1) / max(len(self.objectives) - 1, 1)
-        slope = min(others.min(), 1.0)
+    def _beyond(self, objective: int, survey: Survey, tries: Counter[str | None]) -> tuple[float, TrialSpec]:
+        """A trial that checks whether an extreme point is one, and its worth.
+
+        The front goes further if even the most lopsided trial so far still paid much for the other objectives.
+        If a mere pilot got further, the root has led into another basin, and the trial starts from scratch.
+        """
         best = survey.best_at(objective)
-        parent = survey.models[best]
-        ray = self._ray(chords.lopsided(objective, max(min(EDGE, slope / 4), NO_WEIGHT), survey.units))
-        attrs = {"hole": f"beyond {parent.number} in {self.objectives[objective]}"}
-        spec = self._trial("end", ray, sampler_attrs=attrs, **self._starts([parent], [(1.0,)]))
-        is_useless = self._avoids_tips(survey) or (survey.bounds and (survey.excess[best] > 0).any())
-        return (0.0 if is_useless else BEYOND * slope), spec
+        slope = survey.flattest_slope(objective)
+        name = f"restart in {self.objectives[objective]}"
+        shortfall = survey.shortfall(objective)
+        fields: dict[str, Any] = {}
+        if shortfall > MAX_SHORTFALL and not tries[name]:
+            worth = shortfall
+            preference = chords.lopsided(objective, EDGE, survey.pilot_units)
+            fields["fraction"] = self.extreme_fraction
+        else:
+            name = f"beyond {survey.models[best].number} in {self.objectives[objective]}"
+            worth = BEYOND * slope * (not self._avoids_tips(survey))
+            preference = chords.lopsided(objective, max(min(EDGE, slope / 4), NO_WEIGHT), survey.units)
+            fields |= self._starts([survey.models[best]], [(1.0,)])
+        breaks_bounds = bool(survey.bounds) and (survey.excess[best] > 0).any()
+        worth = NO_WEIGHT if breaks_bounds else max(worth, NO_WEIGHT)
+        spec = self._trial("end", self._ray(preference), sampler_attrs={"hole": name}, **fields)
+        return worth * DISCOUNT ** tries[name], spec
 
     def _at_bounds(self, trials: list[Trial], survey: Survey) -> TrialSpec | None:
         """One trial for each objective whose best model breaks a bound, and one more as the sweep's last."""

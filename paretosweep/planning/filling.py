@@ -12,7 +12,7 @@ from paretosweep.front.certifying import excess
 from paretosweep.front.indicators import non_dominated, spans
 from paretosweep.front.table import Axes
 from paretosweep.methods.ray import Ray
-from paretosweep.planning.holes import allot, neighbours
+from paretosweep.planning.geometry import allot, neighbours
 from paretosweep.store.trial import Trial, TrialSpec
 
 BOUNDARY_DEPTH = 3.0  # standard errors inside a bound, since a model that can be certified lies about there

@@ -1,40 +1,96 @@
-"""Where a front has room. Points are rows, scaled to about 0..1."""
+"""The holes of an adaptive sweep's front, and what filling each is worth."""
 
-import heapq
+import itertools
+from collections import Counter, defaultdict
+from dataclasses import dataclass
 
 import numpy as np
 
-CANDIDATES = 8  # nearest points that are considered as each point's neighbours
+from paretosweep.front.indicators import spans
+from paretosweep.planning.geometry import neighbours
+from paretosweep.planning.survey import Survey
+from paretosweep.store.trial import Trial
+
+DISCOUNT = 0.3  # on a hole's worth, for each trial that has failed to fill it
+LENGTH = 0.1  # the weight of its squared length, since a hole along an axis has no area
 
 
-def neighbours(points: np.ndarray) -> np.ndarray:
-    """Pairs of rows with no other row between them, that is, inside the sphere that they span."""
-    from scipy.spatial import KDTree
+@dataclass(frozen=True)
+class Hole:
+    """A stretch of the chord between two neighbouring models.
 
-    if len(points) < 2:
-        return np.empty((0, 2), dtype=int)
-    tree = KDTree(points)
-    _, nearest = tree.query(points, min(CANDIDATES + 1, len(points)))
-    along_axes = points.argsort(axis=0)  # these also bridge the holes between clusters
-    first = np.concatenate([np.arange(len(points)).repeat(nearest.shape[1]), along_axes[:-1].ravel()])
-    second = np.concatenate([nearest.ravel(), along_axes[1:].ravel()])
-    codes = np.unique(np.minimum(first, second) * len(points) + np.maximum(first, second))
-    pairs = np.column_stack(np.divmod(codes, len(points)))
+    Attributes:
+        ends: Their positions in the survey's models.
+        low, high: The stretch, in fractions of the way from the first to the second.
+        worth: The area of the rectangle that it spans on the two axes on which it is longest, and
+            a little for its length.
+    """
 
-    a = points[pairs[:, 0]]
-    b = points[pairs[:, 1]]
-    radius = np.linalg.norm(a - b, axis=1) / 2
-    free_radius, _ = tree.query((a + b) / 2)
-    return pairs[(radius > 0) & (free_radius >= radius * (1 - 1e-6))]
+    name: str
+    ends: tuple[int, int]
+    low: float
+    high: float
+    worth: float
 
 
-def allot(lengths: list[float], count: int) -> list[int]:
-    """Into how many parts each hole is cut by `count` points in all, so that the longest part is short."""
-    parts = [1] * len(lengths)
-    longest = [(-length, i) for i, length in enumerate(lengths)]
-    heapq.heapify(longest)
-    for _ in range(count if lengths else 0):
-        _, i = longest[0]
-        parts[i] += 1
-        heapq.heapreplace(longest, (-lengths[i] / parts[i], i))
-    return parts
+def open_holes(survey: Survey, trials: list[Trial]) -> list[Hole]:
+    """The holes within the job's bounds. A trial cuts the chord that it was aimed at, wherever it has landed."""
+    points = survey.points / spans(survey.points[survey.front])
+    pairs = survey.front[neighbours(points[survey.front])]
+    if not len(pairs):
+        return []
+    names = [f"{survey.models[a].number}-{survey.models[b].number}" for a, b in pairs]
+    cuts = _cuts(survey, trials, points, pairs, names)
+    failures = Counter(trial.spec.sampler_attrs.get("hole") for trial in survey.trials)
+    sides = np.sort(np.abs(points[pairs[:, 0]] - points[pairs[:, 1]]), axis=1)
+    worths = sides[:, -2:].prod(axis=1) + LENGTH * np.square(sides).sum(axis=1)
+
+    holes = []
+    for i, (start, end) in enumerate(_within_bounds(survey, pairs)):
+        worth = worths[i] * DISCOUNT ** failures[names[i]]
+        inner_cuts = sorted(way for way in cuts[names[i]] if start < way < end)
+        for low, high in itertools.pairwise([start, *inner_cuts, end]):
+            if high > low:
+                holes.append(Hole(names[i], tuple(pairs[i]), low, high, worth * (high - low) ** 2))
+    return holes
+
+
+def _cuts(
+    survey: Survey, trials: list[Trial], points: np.ndarray, pairs: np.ndarray, names: list[str]
+) -> dict[str, list[float]]:
+    """By chord, the fractions of the way that trials were aimed at.
+
+    A trial whose result is not known yet, and whose chord has gone meanwhile, cuts the chord nearest to its aim.
+    """
+    position = {str(model.number): i for i, model in enumerate(survey.models)}
+    known = {trial.number for trial in survey.trials}
+    existing = set(names)
+    starts = points[pairs[:, 0]]
+    chords = points[pairs[:, 1]] - starts
+    cuts = defaultdict(list)
+    for trial in trials:
+        attrs = trial.spec.sampler_attrs
+        if "way" not in attrs:
+            continue
+        ends = [position.get(number) for number in attrs["hole"].split("-")]
+        if attrs["hole"] in existing:
+            cuts[attrs["hole"]].append(attrs["way"])
+        elif trial.number not in known and None not in ends:
+            offsets = np.array([1 - attrs["way"], attrs["way"]]) @ points[ends] - starts
+            ways = ((offsets * chords).sum(axis=1) / np.square(chords).sum(axis=1)).clip(0, 1)
+            nearest = np.square(offsets - ways[:, None] * chords).sum(axis=1).argmin()
+            cuts[names[nearest]].append(float(ways[nearest]))
+    return cuts
+
+
+def _within_bounds(survey: Survey, pairs: np.ndarray) -> list[list[float]]:
+    """The stretch of each chord that keeps the bounds. If no chord has one, all count whole."""
+    whole = [[0.0, 1.0]] * len(pairs)
+    if not survey.bounds:
+        return whole
+    first = survey.excess[pairs[:, 0]]
+    second = survey.excess[pairs[:, 1]]
+    crossing = np.divide(first, first - second, out=np.ones_like(first), where=first != second)
+    low = np.where(first <= 0, 0, np.where(second <= 0, crossing, 1)).max(axis=1)
+    high = np.where(second <= 0, 1, np.where(first <= 0, crossing, 0)).min(axis=1)
+    return np.column_stack([low, high]).tolist() if (high > low).any() else whole

@@ -1,4 +1,4 @@
-"""What an adaptive sweep's results show so far: its front, its holes, and the ranges of its losses."""
+"""What an adaptive sweep's results show so far: its front, and the ranges of its losses."""
 
 from functools import cached_property
 
@@ -7,7 +7,6 @@ import numpy as np
 from paretosweep.front.bounds import Bound
 from paretosweep.front.certifying import excess
 from paretosweep.front.indicators import non_dominated, spans
-from paretosweep.planning.holes import neighbours
 from paretosweep.planning.sampler import SamplerContext
 from paretosweep.store.trial import Trial, Values
 
@@ -69,28 +68,16 @@ class Survey:
         regrets = (self.losses[model] - np.vstack([self.losses, self.pilots])) @ preference
         return bool(regrets.max() > REGRET * preference @ self.pilot_units)
 
-    def holes(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Pairs of neighbouring models; the part of each pair's chord that keeps the bounds; and its worth.
+    def flattest_slope(self, objective: int) -> float:
+        """The least weight that any model gave the other objectives, for a weight of 1 on this one; at most 1."""
+        in_units = self.preferences * self.units
+        others = in_units.sum(axis=1) / in_units[:, objective] - 1
+        return min(others.min() / max(len(self.units) - 1, 1), 1.0)
 
-        A part is two fractions of the way. Its worth is the area of the rectangle that it spans on the two
-        axes on which it is longest.
-        """
-        points = self.points[self.front] / spans(self.points[self.front])
-        pairs = neighbours(points)
-        parts = self._within_bounds(self.front[pairs])
-        sides = np.abs(points[pairs[:, 0]] - points[pairs[:, 1]]) * np.diff(parts).clip(min=0)
-        return self.front[pairs], parts, np.sort(sides, axis=1)[:, -2:].prod(axis=1)
-
-    def _within_bounds(self, pairs: np.ndarray) -> np.ndarray:
-        whole = np.tile([0.0, 1.0], (len(pairs), 1))
-        if not self.bounds:
-            return whole
-        first = self.excess[pairs[:, 0]]
-        second = self.excess[pairs[:, 1]]
-        crossing = np.divide(first, first - second, out=np.ones_like(first), where=first != second)
-        low = np.where(first <= 0, 0, np.where(second <= 0, crossing, 1)).max(axis=1)
-        high = np.where(second <= 0, 1, np.where(first <= 0, crossing, 0)).min(axis=1)
-        return np.column_stack([low, high]) if (high > low).any() else whole
+    def shortfall(self, objective: int) -> float:
+        """By what fraction of their range the pilots beat every model at this objective."""
+        best_pilot = self.pilots[:, objective].min(initial=np.inf)
+        return (self.losses[:, objective].min() - best_pilot) / self.pilot_units[objective]
 
     def _losses(self, values: list[Values]) -> np.ndarray:
         return np.array([self.info.losses(one) for one in values]).reshape(-1, len(self.info.objectives))

@@ -1,0 +1,47 @@
+"""The job's `bounds`, held in training."""
+
+import pytest
+
+from paretosweep.front.bounds import Bound
+from paretosweep.results import summary
+from tests.conftest import job
+from tests.simulation import sweep
+
+NOISY = {"steps": 80, "batch_size": 64, "lr": 0.03}
+
+
+def test_bounds_spend_the_trials_in_their_region(tmp_path):
+    front = sweep(job(rays=12, bounds=["b <= 0.2"]), tmp_path)
+    assert (front.table["val_b"] <= 0.2).sum() >= 8
+
+
+@pytest.mark.parametrize(("bound", "name", "limit"), [("b <= 0.2", "b", 0.2), ("score >= -0.3", "score", -0.3)])
+def test_one_trial_sits_at_the_limit_of_a_loss_or_a_metric(bound, name, limit, tmp_path):
+    trials = sweep(job(rays=4, bounds=[bound]), tmp_path, {"train.steps": 300}).trials
+    (value,) = trials[f"val_{name}"][trials["role"] == "bound"]
+    assert Bound.parse(bound).holds(value)
+    assert value == pytest.approx(limit, abs=0.01)
+
+
+def test_two_bounds_are_held_at_once(tmp_path):
+    """The best a lies where both bounds are at their limits, at x = (t, s, s) with t + 2s = 1."""
+    front = sweep(job(args={"names": "abc"}, rays=9, bounds=["b <= 1", "c <= 1"]), tmp_path, {"train.steps": 300})
+    row = front.pick(where=["b <= 1", "c <= 1"], best="a")
+    s = (3 - 3**0.5) / 6
+    assert row["role"] == "bound"
+    assert row["val_a"] == pytest.approx(6 * s**2, abs=0.03)
+
+
+def test_a_bound_is_held_under_noise(tmp_path):
+    values = job("regression", rays=4, bounds=["b <= 0.3"], train=NOISY | {"steps": 600})
+    row = sweep(values, tmp_path).pick(where="b <= 0.3", best="a")
+    assert row["role"] == "bound"
+    assert 0.28 < row["val_b"] <= 0.3
+
+
+def test_a_bound_that_nothing_can_meet_is_reported_with_the_nearest_model(tmp_path):
+    front = sweep(job(rays=7, bounds=["b <= -1"]), tmp_path)
+    nearest = front.trials["trial"][front.trials["val_b"].idxmin()]
+    assert f"No model meets b <= -1 on validation. The nearest is trial {nearest}," in " ".join(
+        summary.sentences(front)
+    )
