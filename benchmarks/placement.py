@@ -1,4 +1,4 @@
-"""Adaptive placement on VLMOP2, tuning from a bad learning rate, and the searcher under load.
+"""Adaptive placement on VLMOP2, tuning from a bad learning rate, and the planner under load.
 
 python -m benchmarks.placement [vlmop2] [tuning] [load]
 """
@@ -7,104 +7,122 @@ import heapq
 import sys
 import tempfile
 import time
+from collections import defaultdict
 
 import numpy as np
-from paretosweep.sweep.job import read_job
-from paretosweep.sweep.planner import Planner
-from paretosweep.sweep.records import Findings
 
+import paretosweep as ps
 from benchmarks import common
 from paretosweep.front.indicators import hypervolume
 from paretosweep.front.table import Axes
+from paretosweep.job.reading import read_job
+from paretosweep.planning.planner import Planner
+from paretosweep.store.header import ProblemInfo
+from paretosweep.store.trial import Trial, TrialResult
+
+INLINE = {"executor": "inline", "mlflow.enabled": False}
+
+
+def sweep(job, folder):
+    return ps.run(job, tempfile.mkdtemp(dir=folder), set=INLINE)
 
 
 def vlmop2(folder):
     rows = []
     for scale, shift in ((1, 0), (1000, 500)):
-        problem = {
-            "factory": f"{common.ROOT}/tests/factories.py:shifted_vlmop2",
-            "args": {"scale": scale, "shift": shift},
-        }
-        job = {"problem": problem, "rays": 10, "seeds": 3, "train": {"steps": 300, "optimizer": "sgd", "lr": 0.5}}
-        front, _ = common.timed_sweep(job, folder, f"vlmop2-{scale}")
-        points = {
-            seed: (front.axes.points(rows) - [0, shift]) / [1, scale] for seed, rows in front.trials.groupby("seed")
-        }
-        rows.append(
-            {"f2": f"× {scale} + {shift}"} | {f"seed {seed}": hypervolume(p, np.ones(2)) for seed, p in points.items()}
-        )
+        factory = f"{common.ROOT}/tests/factories.py:shifted_vlmop2"
+        problem = {"factory": factory, "args": {"scale": scale, "shift": shift}}
+        train = {"steps": 300, "optimizer": "sgd", "lr": 0.5}
+        front = sweep({"problem": problem, "rays": 10, "seeds": 3, "train": train}, folder)
+        row = {"f2": f"× {scale} + {shift}"}
+        for seed, trials in front.trials.groupby("seed"):
+            points = (front.axes.points(trials) - [0, shift]) / [1, scale]
+            row[f"seed {seed}"] = hypervolume(points, np.ones(2))
+        rows.append(row)
     common.show("VLMOP2: hypervolume of 10 adaptive trials, in the plain units", rows)
 
 
 def tuning(folder):
-    """On the digits demo. The well-tuned sweep is the best of three rates around 0.03."""
+    """On the digits demo. The well-tuned sweep is the best of three learning rates around 0.03."""
     base = {"problem": "digits", "rays": 16, "worst": {"left": 2.3, "right": 2.3}}
     tune = {"trials": 12, "space": {"train.lr": {"low": 1e-4, "high": 1.0, "log": True}}}
-    results = {}
-
-    def run(label, lr, seed, **more):
-        job = base | {"train": {"steps": 600, "lr": lr, "seed": seed}} | more
-        front, _ = common.timed_sweep(job, folder, f"tune-{sum(map(len, results.values()))}")
-        search = front.trials["steps"][front.trials["role"] == "tune"].sum()
-        results.setdefault(label, []).append((front.hypervolume, search))
-
-    for seed in range(3):
-        for lr in (0.015, 0.03, 0.06):
-            run(f"no search, lr {lr}", lr, seed)
-        best = 0.03
-        for lr in (best / 30, best * 30):
-            run(f"from {lr:.2g}, pruned", lr, seed, tune=tune)
-        run(f"from {best / 30:.2g}, not pruned", best / 30, seed, tune=tune | {"prune": False})
-    means = {label: np.mean(values, axis=0) for label, values in results.items()}
-    tuned = max(volume for label, (volume, _) in means.items() if label.startswith("no search"))
+    sweeps = {f"no search, lr {lr}": (lr, None) for lr in (0.015, 0.03, 0.06)}
+    sweeps["from 0.001, pruned"] = (0.001, tune)
+    sweeps["from 0.9, pruned"] = (0.9, tune)
+    sweeps["from 0.001, not pruned"] = (0.001, tune | {"prune": False})
+    volumes = defaultdict(list)
+    steps = defaultdict(list)
+    for label, (lr, search) in sweeps.items():
+        for seed in range(3):
+            front = sweep(base | {"train": {"steps": 600, "lr": lr, "seed": seed}, "tune": search}, folder)
+            volumes[label].append(front.hypervolume)
+            steps[label].append(front.trials["steps"][front.trials["role"] == "tune"].sum())
+    best = max(np.mean(volumes[label]) for label in sweeps if label.startswith("no search"))
     rows = [
-        {"sweep": label, "share of the well-tuned hypervolume": volume / tuned, "steps of the search": int(steps)}
-        for label, (volume, steps) in means.items()
+        {"sweep": label, "of the best hypervolume": np.mean(volumes[label]) / best, "steps": int(np.mean(steps[label]))}
+        for label in sweeps
     ]
-    common.show("Tuning the learning rate", rows)
+    common.show("Tuning the learning rate; the steps are those of the search", rows)
 
 
-def load(_, workers=64, trials=1200, m=5):
+class SimulatedCluster:
     """The real planner. A trial lasts about 20 s times its length, and lands on a sphere near its aim."""
-    names, rng = [f"f{i}" for i in range(m)], np.random.default_rng(0)
-    findings = Findings(names, [], dict.fromkeys(names, 1.5), dict.fromkeys(names, 1.0), {}, 1, 1, [])
-    planner = Planner(
-        read_job({"problem": "none:none", "rays": trials})[0], findings, Axes(dict.fromkeys(names, "min")), []
-    )
-    events, costs, now, busy, last_start = [], [], 0.0, [], 0.0
 
-    def landing(trial):
-        aim = trial.placement.get("aim") or {name: 1.0 * (name != trial.placement.get("end")) * 0.9 for name in names}
-        inside = (1 - np.array([aim[name] for name in names])).clip(0.01) * rng.lognormal(0, 0.02, m)
-        return dict(zip(names, (1 - inside / np.linalg.norm(inside)).tolist(), strict=True))
+    def __init__(self, workers, trials, objectives):
+        names = [f"f{i}" for i in range(objectives)]
+        data = {"train": {"rows": 1000}}
+        self.info = ProblemInfo(names, [], dict.fromkeys(names, 1.5), dict.fromkeys(names, 1.0), data, 1, 1, [])
+        job, _ = read_job({"problem": "none:none", "rays": trials})
+        self.planner = Planner(job, self.info, Axes(dict.fromkeys(names, "min")), [], workers)
+        self.workers = workers
+        self.random = np.random.default_rng(0)
+        self.now = 0.0
+        self.running = []
+        self.busy = []
+        self.proposal_seconds = []
 
-    def timed(call, *arguments):
-        nonlocal now
-        began = time.perf_counter()
-        result = call(*arguments)
-        now += (cost := time.perf_counter() - began)  # the driver does one thing at a time
-        return result, cost
+    def run(self):
+        while self.planner.remaining or self.running:
+            self.start_trials()
+            ends_at, _, spec = heapq.heappop(self.running)
+            self.now = max(self.now, ends_at)
+            pilots = [self.landing(ray, np.inf) for ray in spec.pilots]
+            result = TrialResult(status="finished", val=self.landing(spec.ray, spec.pull), milestone_values=pilots)
+            self.planner.update(Trial(spec, result))
 
-    running = 0
-    while planner.left or events:
-        while running < workers and (proposal := timed(planner.propose))[0]:
-            (trial, cost), running, last_start = proposal, running + 1, now
-            costs.append((len(planner.trials) - running, cost))
-            seconds = 20 * trial.length * rng.lognormal(0, 0.5)
-            busy.append((now, now + seconds))
-            for share in (*trial.milestones, 1.0):
-                heapq.heappush(events, (now + share * seconds, trial.trial, share))
-        moment, number, share = heapq.heappop(events)
-        now, trial = max(now, moment), planner.trials[number]
-        if share < 1:
-            trial.reached.append(landing(trial))
-            vars(trial).update(timed(planner.at_milestone, trial)[0])
-        else:
-            trial.status, trial.val, running = "finished", landing(trial), running - 1
-    late = [1000 * cost for finished, cost in costs if finished >= 1000]
-    share = sum(min(end, last_start) - start for start, end in busy) / (workers * last_start)
-    row = {"busy while trials remain": share, "suggestion, mean ms": np.mean(late), "longest ms": max(late)}
-    common.show(f"{workers} simulated workers, {m} objectives, 1,000 or more finished trials", [row])
+    def start_trials(self):
+        while len(self.running) < self.workers:
+            began = time.perf_counter()
+            spec = self.planner.propose()
+            spent = time.perf_counter() - began
+            self.now += spent  # the driver does one thing at a time
+            if spec is None:
+                return
+            self.proposal_seconds.append(spent)
+            length = spec.fraction + spec.pilot_fraction * len(spec.pilots)
+            ends_at = self.now + 20 * length * self.random.lognormal(0, 0.5)
+            self.busy.append((self.now, ends_at))
+            heapq.heappush(self.running, (ends_at, spec.number, spec))
+
+    def landing(self, ray, pull):
+        """A weighted sum ends where the sphere is normal to its preference, and any other trial near its reference."""
+        inside = self.info.losses(ray.preference) if pull == np.inf else 1 - self.info.losses(ray.reference)
+        inside = inside.clip(0.01) * self.random.lognormal(0, 0.02, len(inside))
+        return self.info.named(1 - inside / np.linalg.norm(inside))
+
+
+def load(_):
+    cluster = SimulatedCluster(workers=64, trials=1200, objectives=5)
+    cluster.run()
+    last_start = cluster.busy[-1][0]
+    worked = sum(min(end, last_start) - start for start, end in cluster.busy)
+    late = 1000 * np.array(cluster.proposal_seconds[1000 + cluster.workers :])
+    row = {
+        "busy while trials remain": worked / (cluster.workers * last_start),
+        "suggestion, mean ms": late.mean(),
+        "longest ms": late.max(),
+    }
+    common.show("64 simulated workers, 5 objectives, 1,000 or more finished trials", [row])
 
 
 if __name__ == "__main__":

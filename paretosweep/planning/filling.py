@@ -13,7 +13,7 @@ from paretosweep.front.indicators import non_dominated, spans
 from paretosweep.front.table import Axes
 from paretosweep.methods.ray import Ray
 from paretosweep.planning.geometry import allot, neighbours
-from paretosweep.store.trial import Trial, TrialSpec
+from paretosweep.store.trial import Trial, TrialSpec, as_matrix
 
 BOUNDARY_DEPTH = 3.0  # standard errors inside a bound, since a model that can be certified lies about there
 
@@ -55,9 +55,8 @@ def front_of(models: Sequence[Trial], axes: Axes, bounds: Sequence[Bound]) -> li
 
 
 def _excess(models: Sequence[Trial], bounds: Sequence[Bound]) -> np.ndarray:
-    return excess(
-        bounds, np.array([[trial.result.val.get(bound.name, np.nan) for bound in bounds] for trial in models])
-    )
+    values = as_matrix([trial.result.val for trial in models], [bound.name for bound in bounds])
+    return excess(bounds, values)
 
 
 def _meets_boundary(first: Trial, second: Trial, bounds: Sequence[Bound]) -> bool:

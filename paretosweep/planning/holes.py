@@ -13,6 +13,7 @@ from paretosweep.store.trial import Trial
 
 DISCOUNT = 0.3  # on a hole's worth, for each trial that has failed to fill it
 LENGTH = 0.1  # the weight of its squared length, since a hole along an axis has no area
+MAX_CHORDS = 500  # the largest are considered, which keeps a proposal quick
 
 
 @dataclass(frozen=True)
@@ -39,14 +40,18 @@ def open_holes(survey: Survey, trials: list[Trial]) -> list[Hole]:
     pairs = survey.front[neighbours(points[survey.front])]
     if not len(pairs):
         return []
+    sides = np.sort(np.abs(points[pairs[:, 0]] - points[pairs[:, 1]]), axis=1)
+    worths = sides[:, -2:].prod(axis=1) + LENGTH * np.square(sides).sum(axis=1)
+    parts = _within_bounds(survey, pairs)
+    largest = np.argsort(-worths * np.diff(parts)[:, 0].clip(min=0), kind="stable")[:MAX_CHORDS]
+    pairs = pairs[largest]
+    worths = worths[largest]
     names = [f"{survey.models[a].number}-{survey.models[b].number}" for a, b in pairs]
     cuts = _cuts(survey, trials, points, pairs, names)
     failures = Counter(trial.spec.sampler_attrs.get("hole") for trial in survey.trials)
-    sides = np.sort(np.abs(points[pairs[:, 0]] - points[pairs[:, 1]]), axis=1)
-    worths = sides[:, -2:].prod(axis=1) + LENGTH * np.square(sides).sum(axis=1)
 
     holes = []
-    for i, (start, end) in enumerate(_within_bounds(survey, pairs)):
+    for i, (start, end) in enumerate(parts[largest].tolist()):
         worth = worths[i] * DISCOUNT ** failures[names[i]]
         inner_cuts = sorted(way for way in cuts[names[i]] if start < way < end)
         for low, high in itertools.pairwise([start, *inner_cuts, end]):
@@ -83,9 +88,9 @@ def _cuts(
     return cuts
 
 
-def _within_bounds(survey: Survey, pairs: np.ndarray) -> list[list[float]]:
+def _within_bounds(survey: Survey, pairs: np.ndarray) -> np.ndarray:
     """The stretch of each chord that keeps the bounds. If no chord has one, all count whole."""
-    whole = [[0.0, 1.0]] * len(pairs)
+    whole = np.tile([0.0, 1.0], (len(pairs), 1))
     if not survey.bounds:
         return whole
     first = survey.excess[pairs[:, 0]]
@@ -93,4 +98,4 @@ def _within_bounds(survey: Survey, pairs: np.ndarray) -> list[list[float]]:
     crossing = np.divide(first, first - second, out=np.ones_like(first), where=first != second)
     low = np.where(first <= 0, 0, np.where(second <= 0, crossing, 1)).max(axis=1)
     high = np.where(second <= 0, 1, np.where(first <= 0, crossing, 0)).min(axis=1)
-    return np.column_stack([low, high]).tolist() if (high > low).any() else whole
+    return np.column_stack([low, high]) if (high > low).any() else whole

@@ -1,5 +1,6 @@
 """Evenly spread points of the simplex, from which preferences are made."""
 
+import functools
 import itertools
 import math
 
@@ -8,8 +9,9 @@ import numpy as np
 EDGE = 0.02  # the fraction of each preference that is spread equally, so that no objective is left out
 
 
+@functools.lru_cache(maxsize=4)
 def even_points(count: int, dimensions: int, inset: float = EDGE) -> np.ndarray:
-    """Exactly `count` evenly spread points, drawn towards the centre by `inset`."""
+    """Exactly `count` evenly spread points, drawn towards the centre by `inset`. Callers must not change them."""
     if count == 1 or dimensions == 1:
         return np.full((count, dimensions), 1 / dimensions)
     level = next(level for level in itertools.count(1) if _lattice_size(level, dimensions) >= count)

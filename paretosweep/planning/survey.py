@@ -8,7 +8,7 @@ from paretosweep.front.bounds import Bound
 from paretosweep.front.certifying import excess
 from paretosweep.front.indicators import non_dominated, spans
 from paretosweep.planning.sampler import SamplerContext
-from paretosweep.store.trial import Trial, Values
+from paretosweep.store.trial import Trial, Values, as_matrix
 
 REGRET = 0.05  # a model whose weighted sum another beats by this fraction of the range lies on a concave part
 
@@ -25,12 +25,12 @@ class Survey:
         self.bounds = [Bound.parse(text) for text in context.job.bounds]
         self.trials = trials
         self.models = [trial for trial in trials if trial.has_model]
-        self.losses = self._losses([trial.result.val for trial in self.models])
-        self.preferences = self._losses([trial.spec.ray.preference for trial in self.models])
-        pilot_losses = self._losses(pilots)
+        values = [trial.result.val for trial in self.models]
+        self.losses = as_matrix(values, self.info.objectives)
+        self.preferences = as_matrix([trial.spec.ray.preference for trial in self.models], self.info.objectives)
+        pilot_losses = as_matrix(pilots, self.info.objectives)
         self.pilots = pilot_losses[np.isfinite(pilot_losses).all(axis=1)]
-        points = np.array([context.axes.point(trial.result.val) for trial in self.models])
-        self.points = points.reshape(-1, len(context.axes.names))
+        self.points = as_matrix(values, context.axes.names) * context.axes.signs
         self.front = np.flatnonzero(non_dominated(self.points))
 
     @cached_property
@@ -79,8 +79,5 @@ class Survey:
         best_pilot = self.pilots[:, objective].min(initial=np.inf)
         return (self.losses[:, objective].min() - best_pilot) / self.pilot_units[objective]
 
-    def _losses(self, values: list[Values]) -> np.ndarray:
-        return np.array([self.info.losses(one) for one in values]).reshape(-1, len(self.info.objectives))
-
     def _bounded_values(self, values: list[Values]) -> np.ndarray:
-        return np.array([[one.get(bound.name, np.nan) for bound in self.bounds] for one in values])
+        return as_matrix(values, [bound.name for bound in self.bounds])

@@ -9,7 +9,7 @@ import pandas as pd
 
 from paretosweep.front.estimates import Estimates
 from paretosweep.store.header import Header
-from paretosweep.store.trial import Trial, Values
+from paretosweep.store.trial import Trial, as_matrix
 
 ROUNDING = 1e-6  # a smaller relative change from the baseline is no change
 SPLITS = ("train", "val", "test")  # which have columns even where the problem lacks them
@@ -58,13 +58,9 @@ def tabulate(header: Header, trials: list[Trial], mlflow_runs: Mapping[str, str]
 
 def estimates(trials: list[Trial], split: str, names: list[str]) -> Estimates:
     """These values of the trials on one split, a row for each trial; NaN where one is missing."""
-
-    def matrix(rows: list[Values]) -> np.ndarray:
-        return np.array([[row.get(name, np.nan) for name in names] for row in rows]).reshape(-1, len(names))
-
     return Estimates(
-        values=matrix([trial.result.values(split) for trial in trials]),
-        errors=matrix([trial.result.standard_errors.get(split, {}) for trial in trials]),
+        values=as_matrix([trial.result.values(split) for trial in trials], names),
+        errors=as_matrix([trial.result.standard_errors.get(split, {}) for trial in trials], names),
         units=min((trial.result.units[split] for trial in trials if split in trial.result.units), default=np.nan),
     )
 

@@ -1,11 +1,19 @@
 """A trial: the specification that goes to a worker, and the result that comes back."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
+
+import numpy as np
 
 from paretosweep.methods.ray import Ray
 
 Values = dict[str, float]
+
+
+def as_matrix(rows: Sequence[Values], names: Sequence[str]) -> np.ndarray:
+    """A column for each name, with NaN where a row lacks it."""
+    return np.array([[row.get(name, np.nan) for name in names] for row in rows]).reshape(len(rows), len(names))
 
 
 @dataclass(frozen=True, kw_only=True)
