@@ -39,7 +39,7 @@ def propose_interpolations(trials: Sequence[Trial], axes: Axes, bounds: Sequence
         for a, b in neighbours(points):
             if not bounds or _meets_boundary(front[a], front[b], bounds):
                 holes.append((front[a], front[b], float(np.linalg.norm(points[a] - points[b]))))
-    uids = {trial.number: trial.uid for trial in models}
+    uids = {trial.number: trial.uid for trial in models if not trial.interpolated}
     specs = []
     for (first, second, _), parts in zip(holes, allot([length for *_, length in holes], count), strict=True):
         specs += [_interpolation(first, second, i / parts, uids) for i in range(1, parts)]

@@ -60,6 +60,8 @@ def test_where_searches_along_the_boundary(tmp_path):
     sweep(job(rays=4), tmp_path)
     row = ps.fill(tmp_path, models=18, where="b<=0.3").pick(where="b<=0.3", best="a")
     assert 0.298 < row["val_b"] <= 0.3
+    point = ps.load(tmp_path).model(row["trial"])()
+    assert factories.bowls().losses(point, None)["b"].item() == pytest.approx(row["val_b"])
 
 
 def test_the_jobs_fill_runs_once_and_stays_within_a_seed(tmp_path):
