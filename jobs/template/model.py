@@ -44,6 +44,7 @@ def problem(width=32):
         train=loans(12_000, seed=0),
         val=loans(4_000, seed=1),
         test=loans(4_000, seed=2),
+        calibration=loans(8_000, seed=3),  # optional: `pick --where` certifies its bounds on these rows
         losses=losses,
         metrics=metrics,
     )
