@@ -1,0 +1,98 @@
+"""Changes one part of the default sweep at a time: python -m benchmarks.suite.ablations [NUMBER ...].
+
+Each line gives the mean score on the tuning problems, its change from the default with the standard error of that
+change over seeds, and the problem that lost most.
+"""
+
+import argparse
+import contextlib
+import math
+from dataclasses import dataclass, field
+from unittest import mock
+
+import pandas as pd
+import torch
+
+from benchmarks.suite import problems
+from benchmarks.suite.cache import Cache
+from benchmarks.suite.rival import SEEDS, Rival
+from benchmarks.suite.sweep import default_sweep
+
+
+@dataclass
+class Ablation:
+    """`patches` replace names in paretosweep.planning, and `job` changes the job's keys."""
+
+    title: str
+    patches: dict = field(default_factory=dict)
+    job: dict = field(default_factory=dict)
+    fraction_of_steps: float = 1.0
+
+
+ABLATIONS = [
+    Ablation("The default"),
+    Ablation("Weighted sums in place of XWC-MGDA", job={"method": "weighted-sum"}),
+    Ablation(
+        "Even rays from scratch in place of placement",
+        job={"placement": "even", "method": "weighted-sum", "train.average": True},
+        fraction_of_steps=1 / 3,
+    ),
+    Ablation("No warm starts", {"adaptive.AdaptiveSampler._starts": lambda *_: {}}),
+    Ablation("No averaging", {"adaptive.SCHEDULE_FRACTION": 1.0}, {"train.average": False}),
+    Ablation("INTERPOLATIONS: none", {"adaptive.INTERPOLATIONS": ()}),
+    Ablation("PILOTS: a tenth", {"adaptive.PILOTS": 0.02}),
+    Ablation("PULL: as SHARP_PULL", {"adaptive.PULL": 0.1}),
+    Ablation("SHARP_PULL: as PULL", {"adaptive.SHARP_PULL": 0.5}),
+    Ablation("EXTREMES: no longer than other trials", {"adaptive.EXTREMES": 1}),
+    Ablation("SCHEDULE_FRACTION: 0.5", {"adaptive.SCHEDULE_FRACTION": 0.5}),
+    Ablation("BEYOND: 0", {"adaptive.BEYOND": 0.0}),
+    Ablation("DISCOUNT: 1", {"adaptive.DISCOUNT": 1.0, "holes.DISCOUNT": 1.0}),
+    Ablation("LENGTH: 0", {"holes.LENGTH": 0.0}),
+    Ablation("EDGE: 0.1", {"adaptive.EDGE": 0.1}),
+    Ablation("MAX_SHORTFALL: no restarts", {"adaptive.MAX_SHORTFALL": math.inf}),
+    Ablation("LONGEST_ROOT: 1", {"adaptive.LONGEST_ROOT": 1.0}),
+]
+
+
+def scores(ablation, rivals):
+    """By problem and seed."""
+    found = {}
+    with contextlib.ExitStack() as stack:
+        for name, value in ablation.patches.items():
+            stack.enter_context(mock.patch(f"paretosweep.planning.{name}", value))
+        for name, rival in rivals.items():
+            train = rival.train["weighted-sum"]
+            steps = round(train["steps"] * ablation.fraction_of_steps)
+            for seed in SEEDS:
+                run = default_sweep(name, rival.names, train | {"steps": steps, "seed": seed}, 1.0, ablation.job)
+                found[name, seed] = rival.score(run, seed)
+    return pd.Series(found)
+
+
+def describe(title, own, default):
+    changes = own - default
+    by_problem = changes.groupby(level=0).mean()
+    noise = (changes.groupby(level=0).var().mean() / len(changes)) ** 0.5
+    worst = by_problem.idxmin()
+    return f"| {title} | {own.mean():.3f} | {changes.mean():+.3f} ± {noise:.3f} | {worst} {by_problem[worst]:+.3f} |"
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("numbers", nargs="*", type=int, default=range(1, len(ABLATIONS)))
+    parser.add_argument("--cache", default="runs/suite-cache", help="the folder for the rivals' results")
+    arguments = parser.parse_args()
+    torch.set_num_threads(1)
+    rivals = {}
+    for name in problems.TUNING:
+        problem = problems.build(name)
+        rivals[name] = Rival(problem, Cache(arguments.cache, name, problem))
+    default = scores(ABLATIONS[0], rivals)
+    print(f"| {ABLATIONS[0].title} | {default.mean():.3f} | | |", flush=True)
+    for number in arguments.numbers:
+        ablation = ABLATIONS[number]
+        print(describe(ablation.title, scores(ablation, rivals), default), flush=True)
+
+
+if __name__ == "__main__":
+    main()
