@@ -3,8 +3,8 @@
     python -m benchmarks.quality [PROBLEM ...]
 
 Five rays start from the ideal point, as found by training each loss alone. Every method gets the
-same search: three learning rates on the three inner rays, with a seed of its own. Its best rate
-then trains all five rays with three other seeds. Smooth Chebyshev also searches two values of μ.
+same search: three learning rates on the three inner rays, with a seed of its own. Its best learning
+rate then trains all five rays with three other seeds. Smooth Chebyshev also searches two values of μ.
 """
 
 import functools
@@ -28,24 +28,32 @@ PROBLEMS = {  # the problem, its steps and its learning rates
 METHODS = {name: [{}] for name in ("xwc-mgda", "weighted-sum", "wc-mgda", "epo", "pmtl", "mgda")}
 METHODS["smooth-chebyshev"] = [{"mu": 0.1}, {"mu": 0.01}]
 ABLATIONS = {"no steering": {"steer": False}, "no guard": {"guard": False}, "no damping": {"damping": False}}
-SHARES = {
+PREFERENCES = {
     2: [(r, 1 - r) for r in (0.1, 0.3, 0.5, 0.7, 0.9)],
     3: [(0.8, 0.1, 0.1), (0.2, 0.6, 0.2), (1 / 3, 1 / 3, 1 / 3), (0.2, 0.2, 0.6), (0.1, 0.45, 0.45)],
 }
+TUNING_SEED = 9
 
 
 @functools.lru_cache(1)
 def problem(name):
     torch.set_num_threads(1)
     built = common.build(PROBLEMS[name][0]())
-    if name == "bike":  # the table problem standardises targets; here they keep their scales, in hundreds of riders
-        scales, standard = (
-            [t["scale"] / 100 for t in built.predictor["args"]["targets"].values()],
-            built.losses,
-        )
-        built.losses = lambda *batch: {n: v * s**2 for (n, v), s in zip(standard(*batch).items(), scales, strict=True)}
+    if name == "bike":
+        built.losses = in_hundreds_of_riders(built.losses, built.predictor["args"]["targets"].values())
     built.metrics = None
     return built
+
+
+def in_hundreds_of_riders(standard_losses, targets):
+    """The table problem standardises its targets. Here they keep their different scales."""
+    factors = [(target["scale"] / 100) ** 2 for target in targets]
+
+    def losses(output, target):
+        standard = standard_losses(output, target)
+        return {name: standard[name] * factor for name, factor in zip(standard, factors, strict=True)}
+
+    return losses
 
 
 def train(name, ray, method, options, lr, seed):
@@ -54,42 +62,49 @@ def train(name, ray, method, options, lr, seed):
     return result.val, result.test
 
 
-def measure(name, pool):
-    rates = PROBLEMS[name][2]
-    names = list(problem(name).losses(problem(name).model()(problem(name).val[0]), problem(name).val[1]))
-    alone = [
-        pool.submit(train, name, Ray.of({n: float(n == own) for n in names}), "weighted-sum", {}, rates[1], 9)
-        for own in names
-    ]
-    ideal = {own: task.result()[0][own] for own, task in zip(names, alone, strict=True)}
-    rays = [Ray.of(dict(zip(names, shares, strict=True)), ideal) for shares in SHARES[len(names)]]
+def rays_from_ideal_point(name, pool):
+    built = problem(name)
+    inputs, targets = built.val
+    names = list(built.losses(built.model()(inputs), targets))
+    middle_lr = PROBLEMS[name][2][1]
+    tasks = {}
+    for own in names:
+        alone = Ray.of({other: float(other == own) for other in names})
+        tasks[own] = pool.submit(train, name, alone, "weighted-sum", {}, middle_lr, TUNING_SEED)
+    ideal = {own: task.result()[0][own] for own, task in tasks.items()}
+    return [Ray.of(dict(zip(names, preference, strict=True)), ideal) for preference in PREFERENCES[len(names)]]
 
-    def scores(method, options, lr, rays, seeds):
-        tasks = [[(ray, pool.submit(train, name, ray, method, options, lr, seed)) for ray in rays] for seed in seeds]
-        values = [
-            [[f(v) for v in task.result() for f in (ray.chebyshev, ray.miss)] for ray, task in row] for row in tasks
-        ]
-        return np.mean(values, axis=1)
+
+def mean_scores(name, pool, rays, method, options, lr, seed):
+    """Over the rays: the Chebyshev value and the miss on validation, and the Chebyshev value on test."""
+    tasks = [pool.submit(train, name, ray, method, options, lr, seed) for ray in rays]
+    scores = []
+    for ray, task in zip(rays, tasks, strict=True):
+        val, test = task.result()
+        scores.append([ray.chebyshev(val), ray.miss(val), ray.chebyshev(test)])
+    return np.mean(scores, axis=0)
+
+
+def measure(name, pool):
+    rays = rays_from_ideal_point(name, pool)
 
     def row(label, method, options, lr):
-        by_seed = scores(method, options, lr, rays, range(3))
-        value, spread, test, _ = by_seed.mean(axis=0).tolist()
-        numbers = {
-            "validation": value,
-            "± over seeds": float(by_seed[:, 0].std(ddof=1)),
-            "spread": spread,
-            "test": test,
-        }
-        return {"method": label, "lr": lr, **{key: round(number, 4) for key, number in numbers.items()}}
+        by_seed = np.array([mean_scores(name, pool, rays, method, options, lr, seed) for seed in range(3)])
+        value, spread, test = by_seed.mean(axis=0).round(4).tolist()
+        deviation = round(float(by_seed[:, 0].std(ddof=1)), 4)
+        numbers = {"validation": value, "± over seeds": deviation, "spread": spread, "test": test}
+        return {"method": label, "lr": lr} | numbers
 
     rows = []
     for method, choices in METHODS.items():
-        settings = itertools.product(choices, rates)
-        options, lr = min(settings, key=lambda setting: scores(method, *setting, rays[1:4], [9])[0, 0])
-        rows.append(row(" ".join([method, *(f"{key}={value}" for key, value in options.items())]), method, options, lr))
+        grid = list(itertools.product(choices, PROBLEMS[name][2]))
+        values = [mean_scores(name, pool, rays[1:4], method, options, lr, TUNING_SEED)[0] for options, lr in grid]
+        options, lr = grid[np.argmin(values)]
+        label = " ".join([method, *(f"{key}={value}" for key, value in options.items())])
+        rows.append(row(label, method, options, lr))
     if name in ("fashion", "adult"):
         rows += [row(f"xwc-mgda, {label}", "xwc-mgda", options, rows[0]["lr"]) for label, options in ABLATIONS.items()]
-    common.show(f"{name}: mean Chebyshev value, and spread between the weighted gaps", rows)
+    common.show(f"{name}: mean Chebyshev value, and spread between the weighted losses", rows)
 
 
 if __name__ == "__main__":

@@ -108,7 +108,8 @@ def troubled(marker=None):
 
 
 def breaks_later():
-    problem, calls = bowls(), []
+    problem = bowls()
+    calls = []
     plain = problem.losses
 
     def losses(x, _):

@@ -23,10 +23,12 @@ def free_port():
 
 def wait_until(condition, seconds=120, what="the condition"):
     deadline = time.monotonic() + seconds
-    while not (result := condition()):
+    while True:
+        result = condition()
+        if result:
+            return result
         assert time.monotonic() < deadline, f"{what} did not come true in {seconds} s"
         time.sleep(0.05)
-    return result
 
 
 def answers(port):
@@ -42,7 +44,8 @@ def program(name):
 
 def family(process):
     with contextlib.suppress(psutil.Error):
-        return [parent := psutil.Process(process.pid), *parent.children(recursive=True)]
+        parent = psutil.Process(process.pid)
+        return [parent, *parent.children(recursive=True)]
     return []
 
 
@@ -79,7 +82,9 @@ def running(command, port=None, **options):
 @contextlib.contextmanager
 def postgres():
     """Yields a URI with a password in it."""
-    port, password, user = free_port(), secrets.token_hex(8), {"user": "nobody"} if os.geteuid() == 0 else {}
+    port = free_port()
+    password = secrets.token_hex(8)
+    user = {"user": "nobody"} if os.geteuid() == 0 else {}
     with tempfile.TemporaryDirectory(dir="/tmp") as folder:
         Path(folder, "password").write_text(password)
         if user:  # it refuses to run as root
@@ -130,7 +135,8 @@ def s3(folder):
     """SeaweedFS with one bucket. Yields a function from a path to its URI, and the secret in those URIs."""
     from pyarrow.fs import S3FileSystem
 
-    secret, port = secrets.token_hex(12), free_port()
+    secret = secrets.token_hex(12)
+    port = free_port()
     names = (
         "master.port",
         "master.port.grpc",
@@ -186,7 +192,9 @@ class RayCluster(contextlib.ExitStack):
 
     def __init__(self, hidden=(), dashboard=False):
         super().__init__()
-        self.hidden, self.port, self.dashboard = hidden, free_port(), free_port() if dashboard else None
+        self.hidden = hidden
+        self.port = free_port()
+        self.dashboard = free_port() if dashboard else None
         self.address = f"127.0.0.1:{self.port}"
 
     def __enter__(self):

@@ -68,7 +68,8 @@ class Attacked(nn.Module):
         self.layers = mlp(20, 16, 1)
 
     def forward(self, rows):
-        features, signs = rows[:, :-1], rows[:, -1:]
+        features = rows[:, :-1]
+        signs = rows[:, -1:]
         first, _, second = self.layers
         with torch.no_grad():
             slope = ((first(features) > 0) * second.weight) @ first.weight

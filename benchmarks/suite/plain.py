@@ -12,7 +12,10 @@ from benchmarks.suite import training
 from benchmarks.suite.problems import objectives, validation_losses
 
 MANY = 7  # from this many objectives on, every model starts from one with equal weights
-SCRATCH, WARM, PARENT = 0.65, 0.22, 1.5  # fractions of the job's steps, before they are fitted to the budget
+# Fractions of the job's steps, before they are fitted to the budget:
+SCRATCH = 0.65
+WARM = 0.22
+PARENT = 1.5
 DISCOUNT = 0.3  # on a hole, for each earlier try
 EDGE = 0.02  # an extreme point's weight on each other objective
 
