@@ -7,6 +7,7 @@ that truly meets the bound is found there among all of the sweep's. `adult` and 
 the real tables, and judge on their test rows, whose own noise counts against the pick.
 """
 
+import functools
 import sys
 import tempfile
 import time
@@ -37,8 +38,12 @@ def people(rows, seed):
     return x, {"outcome": outcome, "group": group}
 
 
+def mean_among(values, rows):
+    return (values * rows).sum() / rows.sum()
+
+
 def gap(rates, group):
-    return (rates[group].mean() - rates[~group].mean()).abs()
+    return (mean_among(rates, group) - mean_among(rates, ~group)).abs()
 
 
 def metrics(output, target):
@@ -46,7 +51,7 @@ def metrics(output, target):
     return {
         "accuracy": (decisions == target["outcome"]).float().mean(),
         "gap": gap(decisions, target["group"]),
-        "recall": decisions[target["outcome"]].mean(),
+        "recall": mean_among(decisions, target["outcome"]),
     }
 
 
@@ -88,6 +93,19 @@ def fairlearn_decisions(train, inputs, limit):
     return torch.tensor(model.predict(inputs, random_state=0), dtype=torch.float32)
 
 
+@functools.cache
+def fresh_rows():
+    return people(400_000, seed=0)
+
+
+@functools.cache
+def fairlearn_on_population(draw):
+    x, labels = people(4000, 3 * draw + 1)
+    train = (x.numpy(), labels["outcome"].numpy().astype(int), labels["group"].numpy())
+    inputs, targets = fresh_rows()
+    return metrics(fairlearn_decisions(train, inputs.numpy(), 0.05)[:, None] - 0.5, targets)
+
+
 def report(title, outcomes):
     """`outcomes` has a row for each draw and rule, with NaN where there was no answer."""
     rows = []
@@ -101,8 +119,8 @@ def report(title, outcomes):
     common.show(title, rows)
 
 
-def known_population(kind, bound, holds, folder, calibration_rows=10_000):
-    inputs, targets = people(400_000, seed=0)
+def known_population(kind, bound, holds, folder, calibration_rows):
+    inputs, targets = fresh_rows()
     outcomes = []
     for draw in range(DRAWS):
         args = {"kind": kind, "draw": draw, "calibration_rows": calibration_rows}
@@ -114,9 +132,7 @@ def known_population(kind, bound, holds, folder, calibration_rows=10_000):
         best = max(float(values["accuracy"]) for values in truth.values() if holds(values))
         found = {rule: None if row is None else truth[row["trial"]] for rule, row in picks(front, bound).items()}
         if kind == "parity":
-            x, labels = people(4000, 3 * draw + 1)
-            train = (x.numpy(), labels["outcome"].numpy().astype(int), labels["group"].numpy())
-            found["Fairlearn"] = metrics(fairlearn_decisions(train, inputs.numpy(), 0.05)[:, None] - 0.5, targets)
+            found["Fairlearn"] = fairlearn_on_population(draw)
         for rule, values in found.items():
             judged = {} if values is None else {"held": bool(holds(values)), "accuracy": float(values["accuracy"])}
             outcomes.append({"rule": rule, "best": best, "held": False, "accuracy": np.nan} | judged)
@@ -124,11 +140,12 @@ def known_population(kind, bound, holds, folder, calibration_rows=10_000):
 
 
 def parity(folder):
-    known_population("parity", "gap <= 0.05", lambda values: values["gap"] <= 0.05, folder)
+    for calibration_rows in (10_000, 50_000):
+        known_population("parity", "gap <= 0.05", lambda values: values["gap"] <= 0.05, folder, calibration_rows)
 
 
 def recall(folder):
-    known_population("recall", "recall >= 0.9", lambda values: values["recall"] >= 0.9, folder)
+    known_population("recall", "recall >= 0.9", lambda values: values["recall"] >= 0.9, folder, 10_000)
 
 
 def table_job(name, seed, limit, rays=4):

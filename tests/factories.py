@@ -223,7 +223,7 @@ def group_gap(rates, group):
     return (rates[group].mean() - rates[~group].mean()).abs()
 
 
-def lending(calibration_rows=4000, test_seed=2):
+def lending(calibration_rows=4000, test_seed=2, calibration_seed=3):
     """Accuracy against the gap between two groups' approval rates."""
 
     def losses(output, target):
@@ -239,7 +239,7 @@ def lending(calibration_rows=4000, test_seed=2):
         train=loans(4000, seed=0),
         val=loans(2000, seed=1),
         test=loans(500, seed=test_seed),
-        calibration=loans(calibration_rows, seed=3) if calibration_rows else None,
+        calibration=loans(calibration_rows, seed=calibration_seed) if calibration_rows else None,
         losses=losses,
         metrics=metrics,
     )

@@ -36,4 +36,4 @@ class Bound:
         return values - self.limit if "<" in self.sign else self.limit - values
 
     def __str__(self) -> str:
-        return f"{self.name} {self.sign} {self.limit:g}"
+        return f"{self.name} {self.sign} {self.limit:.12g}"

@@ -10,19 +10,21 @@
 
 import math
 from collections import Counter
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 
+from paretosweep.front.bounds import Bound
 from paretosweep.methods.ray import Ray
 from paretosweep.planning import chords
-from paretosweep.planning.boundary import boundary_coefficients
+from paretosweep.planning.boundary import boundary_coefficients, certifiable_bounds
 from paretosweep.planning.geometry import allot
 from paretosweep.planning.holes import DISCOUNT, Hole, open_holes
 from paretosweep.planning.sampler import Sampler, SamplerContext
 from paretosweep.planning.simplex import even_points
 from paretosweep.planning.survey import Survey
-from paretosweep.store.trial import Trial, TrialSpec
+from paretosweep.store.trial import Trial, TrialResult, TrialSpec
 from paretosweep.worker.messages import Continue, Reply, Retarget
 
 PILOTS = 0.2  # the fraction of the job's steps for all pilot runs together
@@ -38,7 +40,6 @@ BEYOND = 0.25  # the worth of the stretch beyond an extreme point, per unit of t
 INTERPOLATIONS = (0.25, 0.5, 0.75)
 BOUND_MILESTONES = tuple(i / 8 for i in range(1, 8))
 RAYS_PER_SCRATCH_TRIAL = 18  # a large sweep keeps its other workers busy while the root trains
-BOUND_GAIN = 0.7
 NO_WEIGHT = 1e-12  # so that a pilot still measures every gradient, which makes its step free of units
 
 
@@ -174,38 +175,47 @@ class AdaptiveSampler(Sampler):
         return worth * DISCOUNT ** tries[name], spec
 
     def _at_bounds(self, trials: list[Trial], survey: Survey) -> TrialSpec | None:
-        """One trial for each objective whose best model breaks a bound, and one more as the sweep's last."""
-        if not survey.bounds:
-            return None
-        limited = [i for i in range(len(self.objectives)) if (survey.excess[survey.best_at(i)] > 0).any()]
-        tried = Counter(trial.spec.minimise for trial in trials)
-        limited.sort(key=lambda objective: tried[self.objectives[objective]])
+        """One trial for each objective whose best model breaks a bound, and one more as the sweep's last.
+
+        That last one sits at the limits. The others keep far enough inside to be certified.
+        """
         owes_equal = not any(trial.spec.role == "equal" for trial in trials)
         remaining = self.remaining(trials) - owes_equal
-        if not limited or remaining < 1 or (tried[self.objectives[limited[0]]] and remaining > 1):
+        if not survey.bounds or remaining < 1:
             return None
-        coefficients = boundary_coefficients(survey, limited[0], np.zeros(len(survey.bounds)))
+        tried = Counter(trial.spec.sampler_attrs["objective"] for trial in trials if trial.spec.role == "bound")
+        is_last = remaining == 1 and bool(tried)
+        limits = survey.bounds
+        if not is_last:
+            survey = self._survey(survey.trials, map(str, certifiable_bounds(survey)))
+        limited = [i for i in range(len(self.objectives)) if (survey.excess[survey.best_at(i)] > 0).any()]
+        limited.sort(key=lambda objective: tried[self.objectives[objective]])
+        if not limited or (tried[self.objectives[limited[0]]] and not is_last):
+            return None
+        coefficients = boundary_coefficients(survey, limited[0])
         parents = np.flatnonzero(coefficients)
+        units = dict(zip(map(str, survey.bounds), survey.bound_units.tolist(), strict=True))
+        objective = self.objectives[limited[0]]
         return self._trial(
             "bound",
             *self._aim_at(coefficients, survey),
-            bounds=dict(zip(self.job.bounds, survey.bound_units.tolist(), strict=True)),
-            minimise=self.objectives[limited[0]],
+            bounds=units,
+            minimise=objective if survey.bounds == limits else None,  # to insist on a margin would select for luck
             milestones=BOUND_MILESTONES,
-            sampler_attrs={"known": [trial.number for trial in survey.trials]},
+            sampler_attrs={"objective": objective, "known": [trial.number for trial in survey.trials]},
             **self._starts([survey.models[i] for i in parents], [tuple(coefficients[parents].tolist())]),
         )
 
     def _hold_at_bounds(self, trial: Trial, trials: list[Trial]) -> Reply:
-        """Integral control: each bound is tightened by all that the trial has exceeded it by at its milestones."""
+        """Aim at the boundary again. The trial's own milestones count as models, so they close in on it."""
         spec = trial.spec
-        if list(spec.bounds) != self.job.bounds:  # the job's have changed since the trial was planned
-            return Continue()
-        survey = self._survey([other for other in trials if other.number in spec.sampler_attrs["known"]])
-        shift = BOUND_GAIN * survey.excess_of(trial.result.milestone_values).sum(axis=0)
-        coefficients = boundary_coefficients(survey, self.objectives.index(str(spec.minimise)), shift)
-        target = coefficients @ survey.losses
-        return Retarget(Ray(spec.ray.preference, self.info.named(target)), spec.pull)
+        known = [other for other in trials if other.number in spec.sampler_attrs["known"]]
+        for values in trial.result.milestone_values:
+            known.append(Trial(spec, TrialResult(status="finished", val=values)))
+        survey = self._survey(known, spec.bounds)
+        coefficients = boundary_coefficients(survey, self.objectives.index(spec.sampler_attrs["objective"]))
+        ray, pull = self._aim_at(coefficients, survey)
+        return Retarget(ray, max(pull, spec.pull / 2))
 
     def _aim_at(self, coefficients: np.ndarray, survey: Survey) -> tuple[Ray, float]:
         """The ray through a mean of the models, and its pull."""
@@ -222,9 +232,11 @@ class AdaptiveSampler(Sampler):
         has_exact_pilots = len(survey.pilots) == len(self.objectives) and not self.info.has_data
         return has_root and has_exact_pilots and survey.is_concave_at(0)
 
-    def _survey(self, trials: list[Trial]) -> Survey:
+    def _survey(self, trials: list[Trial], bounds: Iterable[str] = ()) -> Survey:
+        """With the job's bounds, unless others are given."""
         root = trials[0]
-        return Survey(self.context, trials, root.result.milestone_values[: len(root.spec.pilots)])
+        pilots = root.result.milestone_values[: len(root.spec.pilots)]
+        return Survey(self.context, trials, pilots, [Bound.parse(text) for text in bounds or self.job.bounds])
 
     def _starts_between(self, parents: list[Trial]) -> dict[str, Any]:
         if len(parents) == 1:

@@ -1,20 +1,49 @@
 """Finds the point of a front that is best at one objective within the job's bounds."""
 
+from dataclasses import replace
+
 import numpy as np
 
+from paretosweep.front.bounds import Bound
 from paretosweep.planning.survey import Survey
+from paretosweep.store.trial import TrialResult
 
 VIOLATION_COST = 1e3  # in ranges of the objective, for each range by which a bound is broken
+SLACK = 1e-4  # of a value's range, so that rounding does not put a model past its limit
+MARGIN = 2.0  # standard errors of the difference between a value on validation and on the calibration rows
+MAX_DEPTH = 0.75  # of the way from a limit to the safest model
 
 
-def boundary_coefficients(survey: Survey, objective: int, shift: np.ndarray) -> np.ndarray:
+def certifiable_bounds(survey: Survey) -> list[Bound]:
+    """The bounds, tightened until a model at their limits should pass on the calibration rows, if there are any.
+
+    Only the number of those rows is used.
+    """
+    if "calibration" not in survey.info.data:
+        return survey.bounds
+    tightened = []
+    for bound in survey.bounds:
+        excess = np.array([bound.excess(model.result.val[bound.name]) for model in survey.models])
+        by_distance = [survey.models[i].result for i in np.argsort(np.abs(excess))[:2]]
+        margins = [MARGIN * _difference_error(result, bound.name) for result in by_distance]
+        room = -np.nan_to_num(excess).min()
+        margin = float(np.clip(max(margins), 0, MAX_DEPTH * max(room, 0)))
+        tightened.append(replace(bound, limit=bound.limit - margin if "<" in bound.sign else bound.limit + margin))
+    return tightened
+
+
+def _difference_error(result: TrialResult, name: str) -> float:
+    if not {"val", "calibration"} <= result.units.keys():
+        return 0.0
+    on_val = np.nan_to_num(result.standard_errors["val"].get(name, 0.0))
+    return on_val * (1 + result.units["val"] / result.units["calibration"]) ** 0.5
+
+
+def boundary_coefficients(survey: Survey, objective: int) -> np.ndarray:
     """The mean of the models that would be best, if all values changed linearly between them.
 
     That is a linear program. It works for metrics as for losses, and for any number of bounds. Where no
     mean keeps the bounds, it gives the one that comes nearest.
-
-    Args:
-        shift: How much tighter than the job's each bound is to be, in fractions of its value's range.
     """
     from scipy.optimize import linprog
 
@@ -23,7 +52,7 @@ def boundary_coefficients(survey: Survey, objective: int, shift: np.ndarray) -> 
     solution = linprog(
         c=np.concatenate([costs - costs.min(), np.full(bounds, VIOLATION_COST)]),
         A_ub=np.hstack([survey.excess.T, -np.eye(bounds)]),
-        b_ub=-shift,
+        b_ub=np.full(bounds, -SLACK),
         A_eq=[[1.0] * models + [0.0] * bounds],
         b_eq=[1.0],
     )

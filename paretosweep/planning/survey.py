@@ -18,11 +18,12 @@ class Survey:
 
     Args:
         pilots: The validation values after each pilot run.
+        bounds: The job's, or tighter ones.
     """
 
-    def __init__(self, context: SamplerContext, trials: list[Trial], pilots: list[Values]) -> None:
+    def __init__(self, context: SamplerContext, trials: list[Trial], pilots: list[Values], bounds: list[Bound]) -> None:
         self.info = context.info
-        self.bounds = [Bound.parse(text) for text in context.job.bounds]
+        self.bounds = bounds
         self.trials = trials
         self.models = [trial for trial in trials if trial.has_model]
         values = [trial.result.val for trial in self.models]

@@ -92,7 +92,7 @@ class Chooser:
     def _why_not(self, candidates: pd.DataFrame, bounds: list[Bound], confidence: float) -> str:
         safest = candidates[:1]
         measured = self._estimates(safest, bounds, "calibration")
-        lower, upper = measured.interval(1 - confidence)
+        lower, upper = measured.interval((1 - confidence) / 2)
         rows = self.header.info.data["calibration"]["rows"]
         found = ", ".join(
             f"{bound.name} = {measured.values[0, i]:.3g} ({lower[0, i]:.3g} to {upper[0, i]:.3g})"

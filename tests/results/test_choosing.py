@@ -60,10 +60,14 @@ def test_too_few_calibration_rows_are_named_with_how_many_would_do(tmp_path):
     assert enough.pick(where="gap<=0.1", best="accuracy").certified
 
 
-def test_neither_calibration_nor_test_rows_change_a_model_or_a_choice(lending, tmp_path):
-    other = sweep(LENDING, tmp_path, {"problem.args.calibration_rows": 0, "problem.args.test_seed": 7})
+def test_neither_calibration_nor_test_rows_change_a_model(lending, tmp_path):
+    other = sweep(LENDING, tmp_path, {"problem.args.calibration_seed": 6, "problem.args.test_seed": 7})
     assert other.trials["val_error"].equals(lending.trials["val_error"][:6])
-    row = other.pick(where="gap<=0.1", best="accuracy")
+
+
+def test_without_calibration_rows_a_pick_is_not_certified(tmp_path):
+    front = sweep(LENDING, tmp_path, {"problem.args.calibration_rows": 0, "rays": 4})
+    row = front.pick(where="gap<=0.1", best="accuracy")
     assert row["val_gap"] <= 0.1
     assert row.certified is False
 
