@@ -4,6 +4,8 @@ The candidates are tested in an order that validation alone decides, from the sa
 A test that passes hands its level on to the next, and one that fails loses it. This is the fallback
 procedure of Wiens (2003), used as in Learn then Test (Angelopoulos et al., 2021). The chance that
 it certifies any model which breaks a bound is at most 1 − confidence.
+
+web/selection.js walks the same sequence in the report, and tests/results/test_selection.py holds the two together.
 """
 
 from collections.abc import Sequence
@@ -16,6 +18,7 @@ from paretosweep.front.estimates import Estimates
 from paretosweep.front.indicators import non_dominated, spans
 
 STARTS = 4  # candidates that get a level of their own, so that one unlucky test does not end the sequence
+PARTS = 2 * (STARTS - 1)  # the equal parts in which the whole level is handed out
 SAFE = 2.0  # standard errors inside the bounds on validation, for a candidate to be a later start
 POWER = 0.8  # the chance of success for which `rows_factor` plans
 
@@ -42,7 +45,8 @@ def certify(p_values: np.ndarray, safeties: np.ndarray, confidence: float) -> np
     """The level at which each candidate passed, or 0 where it did not. The arguments are in the order of testing."""
     passed = np.zeros(len(p_values))
     level = 0.0
-    for i, own_level in enumerate(_starting_levels(safeties) * (1 - confidence)):
+    own_parts = np.bincount(starts(int((safeties >= SAFE).sum())), minlength=len(safeties))
+    for i, own_level in enumerate(own_parts / PARTS * (1 - confidence)):
         level += own_level
         if p_values[i] <= level:
             passed[i] = level
@@ -57,10 +61,7 @@ def rows_factor(margins: np.ndarray, errors: np.ndarray, confidence: float) -> f
     return float(((needed * errors / margins) ** 2).max())
 
 
-def _starting_levels(safeties: np.ndarray) -> np.ndarray:
-    """Fractions of the whole level: half for the safest candidate, and half spread over the other safe ones."""
-    last_safe = max(int((safeties >= SAFE).sum()) - 1, 0)
-    later_starts = np.linspace(0, last_safe, STARTS).round().astype(int)[1:]
-    levels = np.bincount(later_starts, minlength=len(safeties)) / (2 * len(later_starts))
-    levels[0] += 0.5
-    return levels
+def starts(safe_candidates: int) -> list[int]:
+    """The candidate that gets each part of the level: half go to the safest, and half spread over the safe ones."""
+    later = np.linspace(0, max(safe_candidates - 1, 0), STARTS).round().astype(int)[1:].tolist()
+    return [0] * len(later) + later

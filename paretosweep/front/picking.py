@@ -51,9 +51,13 @@ class Goal:
         """The columns that the choice depends on, each of which is better when lower."""
         return (self.best or self.axes).points(rows)
 
+    def ranking(self, rows: pd.DataFrame) -> np.ndarray:
+        """With `best`: the rows' positions, best first. The choice among any of the rows is the first of them."""
+        return np.lexsort((rows["trial"], ~rows["on_front"], self.quality(rows)[:, 0]))
+
     def choose(self, rows: pd.DataFrame) -> pd.Series:
         if self.best is not None:
-            return rows.iloc[np.lexsort((rows["trial"], ~rows["on_front"], self.quality(rows)[:, 0]))[0]]
+            return rows.iloc[self.ranking(rows)[0]]
         front = rows[self.axes.on_front(rows)]
         if self.preference is not None:
             weighted = normalise(self.quality(front)) * [self.preference.get(name, 0) for name in self.axes.names]

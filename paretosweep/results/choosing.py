@@ -38,7 +38,7 @@ class Chooser:
     ) -> pd.Series:
         if not (confidence == 0 or 0.5 <= confidence < 1):
             raise InputError(f"confidence: {confidence:g} must be 0, or from 0.5 to below 1, as in 0.95.")
-        directions = self._directions()
+        directions = self.directions()
         bounds = [Bound.parse(text, directions) for text in where]
         goal = picking.Goal.of(self.header.axes, directions, best, preference)
         rows = self.table[eligible(self.table)]
@@ -122,14 +122,21 @@ class Chooser:
     def _skilful(self, rows: pd.DataFrame) -> pd.DataFrame:
         """Without the classifiers that are little better than their own answers, shuffled among the rows."""
         keep = np.ones(len(rows), dtype=bool)
-        for name in self.header.info.metrics:
-            if _ACCURACY.intersection(_words(name)):
-                results = [self.trials[number].result for number in rows["trial"]]
-                skill = np.array([result.val.get(name, 0) - result.shuffled.get(name, math.nan) for result in results])
-                keep &= ~(skill < MIN_SKILL * np.nan_to_num(skill).max())
+        for skill in self.skills(rows):
+            keep &= ~(skill < MIN_SKILL * np.nan_to_num(skill).max())
         return rows[keep] if keep.any() else rows
 
-    def _directions(self) -> dict[str, str | None]:
+    def skills(self, rows: pd.DataFrame) -> list[np.ndarray]:
+        """For each metric that is an accuracy, how far each row lies above chance."""
+        results = [self.trials[number].result for number in rows["trial"]]
+        return [
+            np.array([result.val.get(name, 0) - result.shuffled.get(name, math.nan) for result in results])
+            for name in self.header.info.metrics
+            if _ACCURACY.intersection(_words(name))
+        ]
+
+    def directions(self) -> dict[str, str | None]:
+        """Every objective and metric, with "min", "max", or None where that is unknown."""
         info = self.header.info
         directions = {name: _direction_of(name) for name in info.metrics}
         return directions | dict.fromkeys(info.objectives, "min") | dict(self.header.axes.directions)
