@@ -1,6 +1,5 @@
 """Sweeps or methods side by side, against one hypervolume reference point."""
 
-import itertools
 import os
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -8,9 +7,9 @@ from typing import Any
 import pandas as pd
 
 from paretosweep.errors import InputError, suggest
-from paretosweep.front import figures
-from paretosweep.front.page import Page
-from paretosweep.results.report import add_front_figures, with_hover
+from paretosweep.front.page import render
+from paretosweep.results import page_data
+from paretosweep.results.scores import common_worst, method_scores
 from paretosweep.results.summary import Table, format_values
 from paretosweep.results.sweep import SweepResults
 from paretosweep.store.fingerprints import data_differences
@@ -22,6 +21,7 @@ class Comparison:
 
     def __init__(self, sweeps: Sequence[SweepResults], worst: Mapping[str, float]) -> None:
         _require_comparable(sweeps, worst)
+        self._sweeps = sweeps
         self._first = sweeps[0]
         self.axes = self._first.axes
         self.entries = {
@@ -29,9 +29,8 @@ class Comparison:
             for sweep in sweeps
             for method, rows in sweep.comparable.groupby("method", sort=False)
         }
-        groups = [group for _, rows in self.entries.values() for _, group in rows.groupby("seed")]
-        fronts = pd.concat([group[self.axes.on_front(group)] for group in groups])
-        self.worst = self.axes.worst(fronts, _common_worst(sweeps) | dict(worst))
+        given = [sweep.header.job["worst"] for sweep in sweeps]
+        self.worst = common_worst(self.axes, [sweep.trials for sweep in sweeps], given) | dict(worst)
         table = pd.DataFrame([self._row(sweep, rows) for sweep, rows in self.entries.values()])
         self.table = table.dropna(axis=1, how="all").sort_values("hypervolume", ascending=False, ignore_index=True)
 
@@ -49,35 +48,73 @@ class Comparison:
 
     def report(self, path: str | os.PathLike[str]) -> None:
         """Write the overlaid fronts as one HTML page."""
-        series = []
-        histories = {}
-        for (label, (sweep, rows)), colour in zip(self.entries.items(), itertools.cycle(figures.COLOURS)):
-            front = with_hover(sweep, rows[self.axes.on_front(rows)])
-            series.append(figures.Series(label, front, {"color": colour, "size": 9}, joined=True))
-            histories[label] = self.axes.history(rows, self.worst)
+        titles, rows = self.printable
+        labels = {sweep.records.folder.label: page_data.short_label(sweep.records.folder) for sweep in self._sweeps}
+        ranking = [[labels[row[0]], *row[1:]] for row in rows]
+        page = render(
+            "comparison.html",
+            self._page_data(),
+            title="Comparison",
+            headline=f"{ranking[0][0]} ({ranking[0][1]}) has the largest hypervolume on validation.",
+            sentences=[*self._caveats(), *map(page_data.without_paths, self.sentences)],
+            ranking=(titles, ranking),
+        )
+        write_output(path, page.encode())
 
-        page = Page("Comparison")
-        for sentence in self.sentences:
-            page.text(sentence)
-        page.table(*self.printable)
-        page.heading("The fronts, on validation")
-        add_front_figures(page, self.axes, series)
-        page.heading("Hypervolume over time")
-        page.figures(history=figures.history(histories))
-        write_output(path, page.html().encode())
+    def _caveats(self) -> list[str]:
+        """How far the lead can be trusted."""
+        table = self.table
+        if len(table) < 2:
+            return []
+        lines = []
+        if "test_hypervolume" in table and table["test_hypervolume"].idxmax() != 0:
+            lines.append("On test, another one leads.")
+        spreads = table.reindex(columns=["spread"])["spread"][:2]
+        if spreads.isna().any():
+            lines.append("Its lead may be luck: it or the runner-up has only one seed.")
+        elif table["hypervolume"][0] - table["hypervolume"][1] <= spreads.sum():
+            lines.append("Its lead is within the spread between seeds.")
+        if "spread" in table:
+            lines.append("The table gives means over seeds, while the plots pool the seeds' models.")
+        return lines
+
+    def _page_data(self) -> dict[str, Any]:
+        names = [
+            name for name in page_data.names_of(self._first) if all(name in one.info.initial for one in self._sweeps)
+        ]
+        splits = ["val", "test"] if "test_hypervolume" in self.table else ["val"]
+        groups = {}
+        fronts = []
+        models = []
+        for group, (sweep, rows) in enumerate(self.entries.values()):
+            folder = page_data.short_label(sweep.records.folder)
+            label = f"{folder} ({rows['method'].iloc[0]})"
+            if label in groups:
+                label += f" {group + 1}"
+            groups[label] = rows
+            front = rows[self.axes.on_front(rows)]
+            fronts.append(front)
+            trials = front["trial"].tolist()
+            cells = [[label, seed] for seed in front["seed"].tolist()]
+            models += page_data.models(
+                front, names, splits, trial=trials, folder=folder, front=True, group=group, cells=cells
+            )
+        return page_data.frame(self._first, names, pd.concat(fronts)) | {
+            "splits": splits,
+            "groups": list(groups),
+            "columns": ["sweep", "seed"],
+            "leadingColumns": 1,
+            "models": models,
+            "history": page_data.history(self.axes, groups, self.worst),
+        }
 
     def _row(self, sweep: SweepResults, rows: pd.DataFrame) -> dict[str, Any]:
-        seeds = [group for _, group in rows.groupby("seed")]
-        val = pd.Series([self.axes.hypervolume(group, self.worst) for group in seeds])
-        test = pd.Series([self.axes.hypervolume(group, self.worst, "test") for group in seeds])
         return {
             "sweep": sweep.records.folder.label,
             "method": rows["method"].iloc[0],
             "trials": len(rows),
             "front": int(self.axes.on_front(rows).sum()),
-            "hypervolume": val.mean(),
-            "spread": val.std(),
-            "test_hypervolume": test.mean(),
+            **method_scores(self.axes, rows, self.worst),
             "seconds": rows["seconds"].sum(),
             "same_data": not data_differences(self._first.info.data, sweep.info.data),
         }
@@ -104,9 +141,3 @@ def _require_comparable(sweeps: Sequence[SweepResults], worst: Mapping[str, floa
 def _judged_by(sweep: SweepResults) -> str:
     axes = ", ".join(f"{name}: {direction}" for name, direction in sorted(sweep.directions.items()))
     return f"the objectives {sorted(sweep.info.objectives)} and the front {{{axes}}}"
-
-
-def _common_worst(sweeps: Sequence[SweepResults]) -> dict[str, float]:
-    """The values of the first job's `worst` that all sweeps have."""
-    given = sweeps[0].header.job["worst"]
-    return {name: value for name, value in given.items() if all(sweep.worst[name] == value for sweep in sweeps)}

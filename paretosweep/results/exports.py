@@ -14,6 +14,10 @@ from paretosweep.store.records import Records
 def write_exports(sweep: SweepResults) -> None:
     write_job(sweep.records, sweep.header)
     write_tables(sweep)
+    write_report(sweep)
+
+
+def write_report(sweep: SweepResults) -> None:
     sweep.records.folder.write("report.html", sweep_report(sweep).encode())
 
 

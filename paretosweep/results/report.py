@@ -1,96 +1,93 @@
 """report.html."""
 
-import itertools
-import shlex
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from paretosweep.front import figures
-from paretosweep.front.figures import COLOURS, GREY, Series, escape
 from paretosweep.front.indicators import spans
-from paretosweep.front.page import Page, format_number
-from paretosweep.front.table import Axes, eligible
-from paretosweep.results import summary
+from paretosweep.front.page import render
+from paretosweep.front.table import eligible
+from paretosweep.results import differences, page_data, summary
+from paretosweep.results.answer import answer
+from paretosweep.results.page_data import rounded, without_paths
+from paretosweep.results.selection import selection_data
 from paretosweep.results.sweep import SweepResults
 from paretosweep.store.trial import Trial
 
-MAX_PAIRED_AXES = 8  # beyond that, the parallel coordinates stand alone
-MAX_HOVER_NAMES = 10
-KNEE_MARKER = {"color": "#d55e00", "size": 18, "symbol": "circle-open", "line": {"width": 3}}
-BASELINE_MARKER = {"color": "#222", "size": 13, "symbol": "x"}
+MAX_GROUPS = 8  # the page has as many colours
 
 
 def sweep_report(sweep: SweepResults) -> str:
-    page = Page(sweep.name)
-    for sentence in summary.sentences(sweep):
-        page.text(sentence)
-    if len(sweep.table):
-        knee = sweep.pick()["trial"]
-        _add_front(page, sweep, knee)
-        _add_curves(page, sweep, knee)
-        _add_tuning(page, sweep)
+    sentences = [without_paths(sentence) for sentence in summary.sentences(sweep)]
     titles, failures = summary.failures_table(sweep)
-    if failures:
-        page.heading("Failures")
-        page.table(titles, failures)
-    return page.html()
+    return render(
+        "report.html",
+        _data(sweep) if len(sweep.table) else {"models": []},
+        title=sweep.name,
+        state=sweep.header.state,
+        answer=answer(sweep),
+        warnings=[sentence for sentence in sentences if sentence.startswith("Warning")],
+        sentences=[sentence for sentence in sentences if not sentence.startswith("Warning")],
+        has_models=len(sweep.table) > 0,
+        tuning=_tuning(sweep),
+        failures=(titles, [[trials, without_paths(cause)] for trials, cause in failures]) if failures else None,
+    )
 
 
-def with_hover(sweep: SweepResults, rows: pd.DataFrame) -> pd.DataFrame:
-    """The rows with a `hover` column."""
-    names = list(dict.fromkeys([*sweep.directions, *sweep.info.initial]))
-    shown = names[: max(len(sweep.directions), MAX_HOVER_NAMES)]
-    texts = [_hover_text(sweep, row, shown) for row in rows.to_dict("records")]
-    return rows.assign(hover=pd.Series(texts, rows.index, dtype="str"))
+def _data(sweep: SweepResults) -> dict[str, Any]:
+    rows = sweep.trials[eligible(sweep.trials)]
+    names = page_data.names_of(sweep)
+    splits = [split for split in summary.SPLIT_TITLES if split in sweep.info.data]
+    labels = _group_labels(sweep.trials)
+    groups = list(labels[rows.index].unique())
+    columns = _columns(sweep, rows)
+    models = page_data.models(
+        rows,
+        names,
+        splits,
+        trial=rows["trial"].tolist(),
+        folder=page_data.short_label(sweep.records.folder),
+        front=rows["on_front"].tolist(),
+        equal=(rows["role"] == "equal").tolist(),
+        group=[groups.index(label) for label in labels[rows.index]],
+        cells=[list(map(page_data.cell, cells)) for cells in zip(*columns.values(), strict=True)],
+    )
+    baseline = page_data.models(pd.DataFrame([differences.baseline_row(sweep)]), names, splits)
+    by_group = {label: sweep.trials[labels == label] for label in groups}
+    return page_data.frame(sweep, names, sweep.table) | {
+        "splits": splits,
+        "groups": groups,
+        "columns": list(columns),
+        "leadingColumns": 1 if sweep.baseline else 0,
+        "models": models,
+        "baseline": baseline[0] if sweep.baseline else None,
+        "rays": _ray_lines(sweep, rows),
+        "selection": selection_data(sweep, rows, names),
+        "objectives": sweep.info.objectives,
+        "trials": [_trial(sweep, trial) for trial in sweep.by_number.values()],
+        "history": page_data.history(sweep.axes, by_group, sweep.worst),
+    }
 
 
-def add_front_figures(page: Page, axes: Axes, series: list[Series], rays: Sequence[Sequence[float]] = ()) -> None:
-    """The figures fit all series but the grey one, which holds the dominated trials."""
-    coloured = [one for one in series if one.marker["color"] != GREY]
-    focus = pd.concat([one.rows for one in coloured])
-    if len(axes.names) == 2:
-        page.figures(front=figures.plane(axes, series, focus, rays))
-        return
-    page.figures(parallel=figures.parallel(axes, coloured, focus))
-    if 2 < len(axes.names) <= MAX_PAIRED_AXES:
-        page.figures(front=figures.pairs(axes, series, focus))
+def _group_labels(trials: pd.DataFrame) -> pd.Series:
+    """What the colours tell apart: methods, or else seeds."""
+    if trials["method"].nunique() == 1 and 1 < trials["seed"].nunique() <= MAX_GROUPS:
+        return "seed " + trials["seed"].astype(str)
+    return trials["method"]
 
 
-def _add_front(page: Page, sweep: SweepResults, knee: int) -> None:
-    axes = sweep.axes
-    rows = with_hover(sweep, sweep.trials[eligible(sweep.trials)])
-    series = _series(sweep, rows, knee)
-    page.heading("The front, on validation")
-    page.text("Hover over a model for its values and the command that fetches it. Click it for its curves.")
-    add_front_figures(page, axes, series, _ray_lines(sweep, rows))
-    page.table(*summary.values_table(sweep, sweep.table, max_columns=16))
+def _columns(sweep: SweepResults, rows: pd.DataFrame) -> dict[str, list[Any]]:
+    """The table's columns beside the values."""
+    columns = {}
     if sweep.baseline:
-        page.heading("Change from the baseline")
-        page.table(*summary.changes_table(sweep))
-    tested = [name for name in axes.names if sweep.table[f"test_{name}"].notna().any()]
-    if tested:
-        page.heading("Validation against test")
-        page.figures(**{f"test{i}": figures.against_test(name, series[1:]) for i, name in enumerate(tested)})
-    page.heading("Hypervolume over time")
-    page.figures(history=figures.history({sweep.name: axes.history(sweep.trials, sweep.worst)}))
-
-
-def _series(sweep: SweepResults, rows: pd.DataFrame, knee: int) -> list[Series]:
-    size = 10 if len(sweep.table) <= 100 else 5
-    series = [Series("dominated", rows[~rows["on_front"]], {"color": GREY, "size": size * 0.7})]
-    by_method = rows[rows["on_front"]].groupby("method", sort=False)
-    has_one_method = len(by_method) == 1
-    for (method, group), colour in zip(by_method, itertools.cycle(COLOURS)):
-        name = "front" if has_one_method else f"front: {method}"
-        series.append(Series(name, group, {"color": colour, "size": size}, joined=has_one_method))
-    series.append(Series("knee", rows[rows["trial"] == knee], KNEE_MARKER))
-    if sweep.baseline:
-        row = {f"{split}_{name}": value for split, values in sweep.baseline.items() for name, value in values.items()}
-        series.append(Series("baseline", with_hover(sweep, pd.DataFrame([row])), BASELINE_MARKER))
-    return series
+        title = f"Against the baseline, on {summary.SPLIT_TITLES[differences.judging_split(sweep)]}"
+        columns[title] = [differences.baseline_verdict(sweep, row) for row in rows.to_dict("records")]
+    varying = [name for name in ("method", "seed") if rows[name].nunique() > 1]
+    columns |= {name: rows[name].tolist() for name in ("role", *varying)}
+    for key in sweep.header.job["tune"]["space"] if sweep.header.job["tune"] else ():
+        columns[key] = rows[f"param_{key}"].tolist()
+    return columns
 
 
 def _ray_lines(sweep: SweepResults, rows: pd.DataFrame) -> list[list[float]]:
@@ -113,59 +110,41 @@ def _ray_lines(sweep: SweepResults, rows: pd.DataFrame) -> list[list[float]]:
             stretch = (nearest - 0.07, nearest + 0.07)
         else:
             continue
-        lines.append([*(reference + stretch[0] * direction), *(reference + stretch[1] * direction)])
+        lines.append(rounded([*(reference + stretch[0] * direction), *(reference + stretch[1] * direction)]))
     return lines
 
 
-def _add_curves(page: Page, sweep: SweepResults, knee: int) -> None:
+def _trial(sweep: SweepResults, trial: Trial) -> dict[str, Any]:
+    """Its curves. The stored model is given apart, since an average or interpolation of weights lies off them."""
+    result = trial.result
     names = sweep.info.objectives
-    on_front = set(sweep.table["trial"])
-    page.heading("Each trial's curves")
-    page.chooser({number: _curves(sweep, trial, on_front) for number, trial in sweep.by_number.items()}, knee)
-    page.figures(losses=figures.curves(names, "validation loss"), alpha=figures.curves(names, "α"))
-
-
-def _curves(sweep: SweepResults, trial: Trial, on_front: set[int]) -> dict[str, Any]:
-    curve = trial.result.curve
-
-    def lines(part: str) -> list[list[float]]:
-        return [[float(f"{entry[part][name]:.5g}") for entry in curve] for name in sweep.info.objectives]
-
-    label = f"trial {trial.number}"
-    if trial.number in on_front:
-        label += " (on the front)"
-    elif not trial.has_model:
-        label += " (no model)"
+    stored = {"step": result.best_step, "losses": rounded(sweep.info.losses(result.val))}
     return {
-        "label": label,
-        "command": _pick_command(sweep, trial.number) if trial.has_model else trial.result.error or "",
-        "steps": [entry["step"] for entry in curve],
-        "losses": lines("val"),
-        "alpha": lines("alpha"),
+        "trial": trial.number,
+        "note": _note(trial),
+        "steps": [entry["step"] for entry in result.curve],
+        "losses": [rounded(entry["val"][name] for entry in result.curve) for name in names],
+        "alpha": [rounded(entry["alpha"][name] for entry in result.curve) for name in names],
+        "stored": stored if trial.has_model else None,
     }
 
 
-def _add_tuning(page: Page, sweep: SweepResults) -> None:
+def _note(trial: Trial) -> str:
+    result = trial.result
+    parents = " and ".join(map(str, trial.spec.parents))
+    if trial.failed:
+        return f"It failed, and has no model: {without_paths(result.error)}"
+    if result.pruned:
+        return "Tuning pruned it, so it has no model."
+    if trial.interpolated:
+        return f"It was not trained: its weights are interpolated between those of trials {parents}."
+    start = f"It started from the weights of trial{'s' if len(trial.spec.parents) > 1 else ''} {parents}. "
+    return f"{start if parents else ''}The rings mark the stored model, from step {result.best_step:,}."
+
+
+def _tuning(sweep: SweepResults) -> dict[str, Any] | None:
     if not sweep.tuning or not sweep.tuning["settings"]:
-        return
+        return None
     settings = sweep.tuning["settings"]
-    page.heading("Hyperparameters tried")
-    if sweep.tuning["importances"]:
-        page.text(f"Importances: {summary.format_values(sweep.tuning['importances'])}.")
-    page.table(list(settings[0]), [["" if value is None else value for value in row.values()] for row in settings])
-
-
-def _hover_text(sweep: SweepResults, row: dict[str, Any], names: list[str]) -> str:
-    is_trial = "trial" in row
-    lines = [f"trial {row['trial']}, {row['method']}" if is_trial else "baseline"]
-    for name in names:
-        line = f"{name}: {format_number(row[f'val_{name}'])}"
-        test = format_number(row.get(f"test_{name}", np.nan))
-        lines.append(f"{line} (test {test})" if test else line)
-    if is_trial:
-        lines.append(_pick_command(sweep, row["trial"]))
-    return "<br>".join(map(escape, lines))
-
-
-def _pick_command(sweep: SweepResults, trial: int) -> str:
-    return f"paretosweep pick {shlex.quote(sweep.records.folder.label)} --trial {trial} --save model.safetensors"
+    rows = [["" if value is None else without_paths(value) for value in row.values()] for row in settings]
+    return {"table": (list(settings[0]), rows), "importances": summary.format_values(sweep.tuning["importances"])}

@@ -8,6 +8,7 @@ import pandas as pd
 
 from paretosweep.errors import InputError
 from paretosweep.results.choosing import Chooser
+from paretosweep.results.scores import comparable
 from paretosweep.results.table import tabulate
 from paretosweep.store.header import FORMAT
 from paretosweep.store.records import Records
@@ -75,10 +76,7 @@ class SweepResults:
 
     @property
     def comparable(self) -> pd.DataFrame:
-        """The trials by which methods and seeds are compared: a search adds models to the first alone."""
-        if len(self.trials[["method", "seed"]].drop_duplicates()) <= 1:
-            return self.trials
-        return self.trials[self.trials["role"] != "tune"]
+        return comparable(self.trials)
 
     @property
     def groups(self) -> pd.DataFrame:
