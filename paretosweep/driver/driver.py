@@ -9,7 +9,7 @@ from typing import Self
 
 from paretosweep.driver import resuming
 from paretosweep.driver.progress import Listener
-from paretosweep.driver.publishing import publish
+from paretosweep.driver.publishing import LiveReport, publish
 from paretosweep.driver.session import Session
 from paretosweep.errors import ParetosweepError, redact
 from paretosweep.job.schema import Job
@@ -20,6 +20,7 @@ from paretosweep.store.fingerprints import data_differences
 from paretosweep.store.header import Header, ProblemInfo
 from paretosweep.store.locking import lock
 from paretosweep.store.records import Records, digest
+from paretosweep.store.trial import Trial
 from paretosweep.tracking.logger import MlflowLogger
 from paretosweep.tracking.uris import tracking_uri
 from paretosweep.worker.messages import Run
@@ -36,6 +37,7 @@ class Driver:
         self.listener = listener
         self.run = Run(new_run_id(records.folder.identity), job, source, baseline)
         self._session: Session | None = None
+        self._report = LiveReport(records)
 
     def __enter__(self) -> Self:
         with contextlib.ExitStack() as stack:
@@ -63,7 +65,7 @@ class Driver:
         write_job(self.records, header)
         if self.run.baseline is not None:
             self.records.folder.write("weights/baseline.safetensors", self.run.baseline)
-        self._session = Session(self.run, header, self.records, workers, self._logger.add)
+        self._session = Session(self.run, header, self.records, workers, self._on_record)
         self._logger.begin()
         return self._session
 
@@ -78,6 +80,11 @@ class Driver:
             self.listener("Saving the front so far")
             with contextlib.suppress(ParetosweepError):  # the first error is the one to show
                 self._close(self._session, "stopped" if isinstance(error, KeyboardInterrupt) else "failed")
+
+    def _on_record(self, trial: Trial) -> None:
+        assert self._session is not None
+        self._logger.add(trial)
+        self._report.refresh(self._session.ended)
 
     def _find_earlier_sweep(self) -> None:
         """A sweep that has nothing to lose starts afresh if the job has changed."""
