@@ -18,6 +18,7 @@ from paretosweep.tracking.uris import SQLITE, sqlite_path
 
 SWEEP_TAG = "paretosweep.sweep"
 RECORD_TAG = "paretosweep.record"
+IS_PARENT = "tags.folder != ''"  # a search for the runs of whole sweeps
 MAX_NAME = 200
 MAX_PARAM = 6000
 MAX_TAG = 5000
@@ -35,9 +36,15 @@ class Experiment:
         self.id = self._find_or_create(job["mlflow"]["experiment"] or job["name"], database)
 
     def runs_tagged(self, tag: str, value: str) -> Iterator[Any]:
+        return self._search(f"tags.`{tag}` = '{value}'")
+
+    def parent_runs(self) -> Iterator[Any]:
+        return self._search(IS_PARENT)
+
+    def _search(self, condition: str) -> Iterator[Any]:
         token = None
         while True:
-            page = self.client.search_runs([self.id], f"tags.`{tag}` = '{value}'", max_results=500, page_token=token)
+            page = self.client.search_runs([self.id], condition, max_results=500, page_token=token)
             yield from page
             token = page.token
             if not token:
