@@ -12,12 +12,16 @@ import numpy as np
 from paretosweep.job.keys import flatten
 from paretosweep.results.sweep import SweepResults
 from paretosweep.store.records import Records
-from paretosweep.store.trial import Trial
+from paretosweep.store.trial import Trial, Values
 from paretosweep.tracking.client import MAX_TAG, RECORD_TAG, SWEEP_TAG, Experiment, Point, milliseconds, safe_name
-from paretosweep.tracking.hypervolumes import FRONT_ARTIFACT, log_hypervolumes
+from paretosweep.tracking.hypervolumes import DATA_ARTIFACT, log_hypervolumes
+from paretosweep.tracking.names import sweep_label, sweep_name, trial_name
+from paretosweep.tracking.views import save_views
 
 STATUS = {"finished": "FINISHED", "stopped": "KILLED", "failed": "FAILED", "running": "RUNNING"}
 ARTIFACTS = {"front.parquet", "trials.parquet", "report.html", "job.yaml", "tuning.parquet", "optuna.db"}
+LABEL_TAG = "sweep"
+BASELINE = "baseline"  # in place of a trial's uid
 SECONDS_BETWEEN_UPDATES = 2
 UPDATE_TIME_FRACTION = 0.05
 
@@ -45,14 +49,20 @@ class Runs:
         children = {run.data.tags[RECORD_TAG]: run for run in runs if RECORD_TAG in run.data.tags}
         self._children = {uid: run.info for uid, run in children.items()}
         self._on_front_tags = {uid: run.data.tags.get("on_front") for uid, run in children.items()}
-        self.parent = self._open_parent([run for run in runs if RECORD_TAG not in run.data.tags])
+        self._unlabelled = {uid for uid, run in children.items() if LABEL_TAG not in run.data.tags}
+        parent = next((run for run in runs if RECORD_TAG not in run.data.tags), None)
+        self.label = self._find_label(parent)
+        self.parent = self._open_parent(parent)
+        save_views(self.experiment, header, self.label)
         answer(parent={"parent": self.parent, "experiment": self.experiment.id})
 
     def add_all(self) -> None:
         trials = self.records.trials()
-        retried = self._children.keys() - {trial.uid for trial in trials}
+        retried = self._children.keys() - {BASELINE, *(trial.uid for trial in trials)}
         for uid in retried:
             self.client.delete_run(self._children.pop(uid).run_id)
+        if self.header.info.baseline:
+            self._add_baseline(self.header.info.baseline)
         for trial in trials:
             self._add(trial)
 
@@ -62,14 +72,12 @@ class Runs:
             self._add(trial)
 
     def update_front(self) -> None:
-        """While the sweep runs. Its reference point still moves, so this curve has a name of its own."""
+        """While the sweep runs. Its hypervolume waits for the end, since the reference point still moves."""
         began = time.monotonic()
         if not self._trials or began < self._next_update:
             return
         sweep = self._tag_front()
-        step = len(self._trials)
-        points = [("live_hypervolume", sweep.hypervolume, step), ("front_size", len(sweep.table), step)]
-        self.experiment.log(self.parent, points)
+        self.experiment.log(self.parent, [("front_size", len(sweep.table), len(self._trials))])
         spent = time.monotonic() - began
         self._next_update = began + max(SECONDS_BETWEEN_UPDATES, spent / UPDATE_TIME_FRACTION)
 
@@ -77,28 +85,52 @@ class Runs:
         sweep = self._tag_front()
         step = len(self._trials)
         tuning = sweep.tuning or {"importances": {}, "best": {}}
-        values = {"front_size": len(sweep.table), "trials": step, "own_hypervolume": sweep.hypervolume}
+        values = {"front_size": len(sweep.table), "trials": step}
         values |= {f"importance_{name}": value for name, value in tuning["importances"].items()}
         tags = {f"best.{safe_name(name)}": value for name, value in tuning["best"].items()}
         self.experiment.log(self.parent, [(name, value, step) for name, value in values.items()], tags=tags)
         self._log_artifacts(sweep)
         if len(sweep.table):
+            self.experiment.log(self.parent, _progress(sweep))
             log_hypervolumes(self.experiment, self.parent, sweep, self.answer)
         self.client.set_terminated(self.parent, STATUS[sweep.header.state])
 
-    def _open_parent(self, found: list[Any]) -> str:
+    def _find_label(self, parent: Any) -> str:
+        if parent is not None and LABEL_TAG in parent.data.tags:
+            return parent.data.tags[LABEL_TAG]
+        taken = {run.data.tags.get(LABEL_TAG) for run in self.experiment.parent_runs()}
+        return sweep_label(self.records.folder, self.header, taken)
+
+    def _open_parent(self, run: Any) -> str:
+        """A run that has only the job's name is renamed. Any other name stays, since the user may have given it."""
         header = self.header
-        if found:
-            run = found[0]
-        else:
+        if run is None:
             started = milliseconds(header.started_at)
             run = self.client.create_run(self.experiment.id, started, {SWEEP_TAG: header.id}, header.job["name"])
-        self.client.update_run(run.info.run_id, "RUNNING")
+        has_plain_name = run.info.run_name == header.job["name"]
+        name = sweep_name(self.label, header) if has_plain_name else None
+        self.client.update_run(run.info.run_id, "RUNNING", name)
         # A parameter cannot change, so a later run's rays or resources show only in job.yaml.
         given = {name: value for name, value in flatten(header.job).items() if value not in (None, [])}
         params = {name: value for name, value in given.items() if safe_name(name) not in run.data.params}
-        self.experiment.log(run.info.run_id, params=params, tags={"folder": self.records.folder.label})
+        tags = {"folder": self.records.folder.label, LABEL_TAG: self.label}
+        self.experiment.log(run.info.run_id, params=params, tags=tags)
         return run.info.run_id
+
+    def _add_baseline(self, values: dict[str, Values]) -> None:
+        """With a trial's names for its values, so that it shows in their plots."""
+        started = milliseconds(self.header.started_at)
+        if BASELINE not in self._children:
+            run = self.client.create_run(self.experiment.id, started, self._tags(BASELINE), f"baseline · {self.label}")
+            self._children[BASELINE] = run.info
+        child = self._children[BASELINE]
+        if child.status == "RUNNING":
+            points = [(f"{split}_{name}", value, 0) for split in values for name, value in values[split].items()]
+            self.experiment.log(child.run_id, points, {"role": "baseline"}, when=self.header.started_at)
+            self.client.set_terminated(child.run_id, "FINISHED", started)
+
+    def _tags(self, uid: str) -> dict[str, str]:
+        return {SWEEP_TAG: self.header.id, RECORD_TAG: uid, LABEL_TAG: self.label, "mlflow.parentRunId": self.parent}
 
     def _add(self, trial: Trial) -> None:
         point = self.header.axes.point(trial.result.val if trial.has_model else {})
@@ -107,6 +139,10 @@ class Runs:
         if trial.uid not in self._children:
             self._create_child(trial, on_front=trial.has_model and not is_dominated)
         child = self._children[trial.uid]
+        if trial.uid in self._unlabelled:
+            if child.run_name == f"trial {trial.number}":
+                self.client.update_run(child.run_id, name=trial_name(self.label, trial))
+            self.client.set_tag(child.run_id, LABEL_TAG, self.label)
         if child.status == "RUNNING":
             self.experiment.log(child.run_id, _metrics(trial), _params(trial), when=trial.finished_at)
             status = "KILLED" if trial.result.pruned else STATUS[trial.result.status]
@@ -122,12 +158,11 @@ class Runs:
             "pruned": "true" if trial.result.pruned else None,
         }
         tags = {name: str(value)[:MAX_TAG] for name, value in notes.items() if value}
-        tags |= {SWEEP_TAG: self.header.id, RECORD_TAG: trial.uid, "mlflow.parentRunId": self.parent}
+        tags |= self._tags(trial.uid)
         tags["on_front"] = str(on_front).lower()
         began = milliseconds(trial.finished_at - trial.result.seconds)
-        self._children[trial.uid] = self.client.create_run(
-            self.experiment.id, began, tags, f"trial {trial.number}"
-        ).info
+        run = self.client.create_run(self.experiment.id, began, tags, trial_name(self.label, trial))
+        self._children[trial.uid] = run.info
         self._on_front_tags[trial.uid] = tags["on_front"]
 
     def _tag_front(self) -> SweepResults:
@@ -145,9 +180,18 @@ class Runs:
         with tempfile.TemporaryDirectory() as folder:
             for name in ARTIFACTS.intersection(self.records.folder.names()):
                 Path(folder, name).write_bytes(self.records.folder.read(name))
-            front = sweep.table[sweep.columns("val")].to_dict("list")
-            Path(folder, FRONT_ARTIFACT).write_text(json.dumps(front))
+            Path(folder, DATA_ARTIFACT).write_text(json.dumps(sweep.info.data))
             self.client.log_artifacts(self.parent, folder)
+
+
+def _progress(sweep: SweepResults) -> list[Point]:
+    """The hypervolume as trials finished, as a fraction of its last value.
+
+    MLflow cannot replace a curve, so one in absolute terms would go stale when the reference point moves.
+    """
+    history = sweep.axes.history(sweep.trials, sweep.worst)
+    fractions = history["hypervolume"] / history["hypervolume"].iloc[-1]
+    return [("progress", fraction, int(count)) for count, fraction in zip(history["trials"], fractions, strict=True)]
 
 
 def _params(trial: Trial) -> dict[str, Any]:

@@ -34,7 +34,7 @@ def test_the_posters_problem_ends_on_its_targets_in_parquet_and_mlflow(tmp_path)
     client, (parent,), children = services.mlflow_runs(f"sqlite:///{tmp_path}/mlflow.db", "vlmop2")
     assert parent.data.metrics["hypervolume"] == pytest.approx(0.283, abs=5e-4)
     assert (parent.info.status, parent.data.params["train.lr"]) == ("FINISHED", "0.5")
-    assert len(client.get_metric_history(parent.info.run_id, "hypervolume")) == 8
+    assert len(client.get_metric_history(parent.info.run_id, "progress")) == 8
     assert {"front.parquet", "report.html", "job.yaml"} <= {
         file.path for file in client.list_artifacts(parent.info.run_id)
     }
