@@ -70,6 +70,8 @@ def _reason(sweep: SweepResults, row: Row) -> str:
     bounds = sweep.header.job["bounds"]
     if bounds:
         reason += f" among the models that keep {' and '.join(bounds)}"
+    elif row.get("better_on_val"):
+        reason += " among the models with lower validation losses than the baseline"
     return f"{reason}, chosen on validation."
 
 

@@ -52,7 +52,7 @@ function drawParallel(width) {
     return [
       svg("path", { class: "axis", d: `M${along.from} ${y}H${along.to}` }),
       ticks(along, isWide ? 100 : 60).map((tick) =>
-        label(along(tick), y + 14, formatNumber(tick, 8), "middle", "halo"),
+        label(along(tick), y + 17, formatNumber(tick, 8), "middle", "halo"),
       ),
       isWide ? label(left - 12, y + 4, title, "end", "name") : label(left, y - 8, title, "start", "name halo"),
       boundsOn(name).map((bound) => stroke(cut(bound), "var(--bound)", 5, { opacity: 0.45 })),
