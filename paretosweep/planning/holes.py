@@ -77,10 +77,10 @@ def _cuts(
         attrs = trial.spec.sampler_attrs
         if "way" not in attrs:
             continue
-        ends = [position.get(number) for number in attrs["hole"].split("-")]
+        ends = [position[number] for number in attrs["hole"].split("-") if number in position]
         if attrs["hole"] in existing:
             cuts[attrs["hole"]].append(attrs["way"])
-        elif trial.number not in known and None not in ends:
+        elif trial.number not in known and len(ends) == 2:
             offsets = np.array([1 - attrs["way"], attrs["way"]]) @ points[ends] - starts
             ways = ((offsets * chords).sum(axis=1) / np.square(chords).sum(axis=1)).clip(0, 1)
             nearest = np.square(offsets - ways[:, None] * chords).sum(axis=1).argmin()
