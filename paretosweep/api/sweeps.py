@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -28,7 +29,7 @@ def check(job: JobLike, *, set: Mapping[str, Any] | None = None, address: str | 
     run = Run(new_run_id(), checked, _collect(checked, base))
     try:
         with _executor(run, address, _ignore) as executor:
-            return executor.check()
+            return replace(executor.check(), fitted={})
     finally:
         remove_scratch(run.id)
 

@@ -53,6 +53,8 @@ class Driver:
 
     def begin(self, info: ProblemInfo, workers: int, retry_failed: bool) -> Session:
         """Store the header, now that the problem has been checked, and start the session."""
+        self.run = replace(self.run, fitted=info.fitted)
+        info = replace(info, fitted={})
         if self._resumes:
             assert self._earlier is not None
             changes = data_differences(self._earlier.info.data, info.data)
@@ -63,6 +65,7 @@ class Driver:
         header = self._header(info)
         self.records.save_header(header)
         write_job(self.records, header)
+        self.records.save_fitted(self.run.fitted)
         if self.run.baseline is not None:
             self.records.folder.write("weights/baseline.safetensors", self.run.baseline)
         self._session = Session(self.run, header, self.records, workers, self._on_record)
@@ -100,6 +103,8 @@ class Driver:
             raise resuming.refusal(self.records, changes)
         if changes:
             self._earlier = None
+        else:
+            self.run = replace(self.run, fitted=self.records.fitted())
 
     def _clear_failures(self, retry_failed: bool) -> None:
         if self._has_header and not self._resumes:

@@ -40,7 +40,9 @@ def fill_stored(sweep: SweepResults, models: int, where: Sequence[str], listener
     if not 0 < models <= MAX_TRIALS:
         raise InputError(f"models: {models} must be from 1 to {MAX_TRIALS:,}.")
     job = Job.model_validate(sweep.header.job)
-    run = Run(new_run_id(sweep.records.folder.identity), job, stored_source(sweep.header))
+    run = Run(
+        new_run_id(sweep.records.folder.identity), job, stored_source(sweep.header), fitted=sweep.records.fitted()
+    )
     uri = sweep_tracking_uri(sweep) if job.mlflow.enabled else None
     _fill(sweep, run, uri, models, where, listener)
 
@@ -82,7 +84,7 @@ class Filler:
         self.run = run
         self.bounds = bounds
         self.listener = listener
-        self.loader = ProblemLoader(run.source, run.id)
+        self.loader = ProblemLoader(run.source, run.id, run.fitted)
         self.models = [trial for trial in sweep.by_number.values() if trial.has_model]
         self.found: list[Ended] = []
         self._tried: set[tuple] = set()

@@ -36,7 +36,8 @@ def has_work(records: Records) -> bool:
 
 def with_defaults(job: Job, header: Header) -> Job:
     """The job with the stored sweep's own defaults, where it gives no value."""
-    given = flatten(job.model_dump())
+    given = set(flatten(job.model_dump()))
+    given |= {key.partition(".")[0] for key in given}
     return job.changed({key: value for key, value in header.job_defaults.items() if key not in given})
 
 

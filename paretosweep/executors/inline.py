@@ -27,7 +27,7 @@ class InlineExecutor(Executor):
         if address:
             raise InputError("--address: `executor: inline` runs in this process. Remove one of the two.")
         super().__init__(run, address, listener)
-        self.loader = ProblemLoader(run.source, run.id)
+        self.loader = ProblemLoader(run.source, run.id, run.fitted)
         self.enter_context(contextlib.chdir("."))
         self.enter_context(isolated_randomness())
         self.callback(torch.set_num_threads, torch.get_num_threads())

@@ -21,6 +21,8 @@ class ProblemInfo:
         data: A fingerprint of each split.
         steps: The steps of a trial that is not shortened.
         baseline: With `improve`, the starting model's values by split.
+        front: The problem's own choice of axes, with "min" or "max" for each.
+        fitted: The problem's, on their way from the check to the driver, which stores them apart.
     """
 
     objectives: list[str]
@@ -32,10 +34,16 @@ class ProblemInfo:
     parameters: int
     notes: list[str]
     baseline: dict[str, Values] | None = None
+    front: dict[str, str] = field(default_factory=dict)
+    fitted: dict[str, str] = field(default_factory=dict)
 
     @property
     def has_data(self) -> bool:
         return self.data["train"]["rows"] != 1
+
+    def axes(self, front: dict[str, Any]) -> Axes:
+        """Those of a job's `front`, else the problem's, else the objectives."""
+        return Axes(front or self.front or dict.fromkeys(self.objectives, "min"))
 
     def losses(self, values: Values) -> np.ndarray:
         """These values in the order of the objectives; NaN where one is missing."""
@@ -83,7 +91,7 @@ class Header:
 
     @property
     def axes(self) -> Axes:
-        return Axes(self.job["front"] or dict.fromkeys(self.info.objectives, "min"))
+        return self.info.axes(self.job["front"])
 
     def to_json(self) -> dict[str, Any]:
         return vars(self) | {"info": vars(self.info)}

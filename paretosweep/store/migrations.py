@@ -47,6 +47,8 @@ def upgrade_header(stored: dict[str, Any]) -> dict[str, Any]:
     elif problem["factory"] in _TEXT_FACTORIES:
         implicit_args = FORMAT_1_TEXT_ARGS
     header["job_defaults"] = {f"problem.args.{name}": value for name, value in implicit_args.items()}
+    if problem["factory"] in _TABLE_FACTORIES and not header["job"]["front"]:
+        header["job_defaults"]["front"] = dict.fromkeys(header["info"]["objectives"], "min")
     header["job"] = assign(header["job"], header["job_defaults"])
     return header
 

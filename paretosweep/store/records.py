@@ -58,6 +58,16 @@ class Records:
             return None
         return stored if isinstance(stored, dict) and stored.keys() >= keys else None
 
+    def fitted(self) -> dict[str, str]:
+        """What the problem's factory has computed. If it is lost, the factory computes it again."""
+        return self.derived("fitted.json", set()) or {}
+
+    def save_fitted(self, fitted: dict[str, str]) -> None:
+        if fitted:
+            self.folder.write_json("fitted.json", fitted)
+        else:
+            self.folder.remove("fitted.json")
+
     # Trials that have ended.
 
     def trials(self) -> list[Trial]:

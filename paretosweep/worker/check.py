@@ -68,6 +68,8 @@ def _check(run: Run, loader: ProblemLoader) -> ProblemInfo:
         parameters=sum(parameter.numel() for parameter in trainer.model.parameters() if parameter.requires_grad),
         notes=[credentials.scrub(note, job.problem.args) for note in trainer.problem.notes],
         baseline=baseline,
+        front=dict(trainer.problem.front),
+        fitted=dict(trainer.problem.fitted),
     )
     _require_known_names(job, info)
     for method in job.method:
@@ -104,10 +106,10 @@ def _require_known_names(job: Job, info: ProblemInfo) -> None:
                 given.ray().require(info.objectives)
             except InputError as error:
                 raise InputError(f"rays.{i}.{error}") from None
-    for name in job.front:
+    axes = info.axes(job.front).names
+    for name in axes:
         if name not in info.initial:
             raise InputError(f"front: the problem has no loss or metric {name!r}. {suggest(name, info.initial)}")
-    axes = job.front or info.objectives
     for name in job.worst:
         if name not in axes:
             raise InputError(f"worst: {name!r} is not an axis of the front. {suggest(name, axes)}")

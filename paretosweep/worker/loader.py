@@ -4,7 +4,7 @@ import functools
 import inspect
 import os
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -23,9 +23,10 @@ PACKAGE_FOLDER = str(Path(__file__).parents[1]) + os.sep
 class ProblemLoader:
     """Keeps the latest problem, so that a worker's trials share its data."""
 
-    def __init__(self, source: Source, run_id: str) -> None:
+    def __init__(self, source: Source, run_id: str, fitted: Mapping[str, str] | None = None) -> None:
         self.source = source
         self.run_id = run_id
+        self.fitted = dict(fitted or {})
         self._section: ProblemSection | None = None
         self._problem: Problem | None = None
 
@@ -47,8 +48,8 @@ class ProblemLoader:
         signature = inspect.signature(factory)
         args = credentials.resolve_arguments(job.problem.args)
         _require_known_arguments(name, signature, args)
-        if "scratch_dir" in signature.parameters:
-            args = {"scratch_dir": scratch} | args
+        offered = {"scratch_dir": scratch, "fitted": self.fitted}
+        args = {name: value for name, value in offered.items() if name in signature.parameters} | args
         try:
             signature.bind(**args)
         except TypeError as error:

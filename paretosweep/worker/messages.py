@@ -1,6 +1,6 @@
 """What passes between the driver and a worker. Weights travel as bytes, so nodes need no shared disk."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from paretosweep.job.schema import Job
 from paretosweep.job.source import Source
@@ -17,6 +17,7 @@ class Run:
     job: Job
     source: Source
     baseline: bytes | None = None  # the weights that `improve` starts from
+    fitted: dict[str, str] = field(default_factory=dict)  # the problem's, once some process has computed them
 
 
 @dataclass(frozen=True)

@@ -65,7 +65,7 @@ class Worker:
         run = assignment.run
         job = run.job.changed(assignment.spec.hyperparameters)
         device = claim_resources(job, wants_gpu=bool(assignment.gpus))
-        self._loader = self._loader or ProblemLoader(run.source, run.id)
+        self._loader = self._loader or ProblemLoader(run.source, run.id, run.fitted)
         runner = TrialRunner(assignment, self._loader.problem(job), device)
         self._runner = runner
         if not self._data_is_verified and job.problem == run.job.problem:

@@ -26,7 +26,7 @@ def check_here(run: Run, is_only_machine: bool = False) -> ProblemInfo | str:
     try:
         if is_only_machine:
             require_gpus(run.job)
-        return check_problem(run, ProblemLoader(run.source, run.id))
+        return check_problem(run, ProblemLoader(run.source, run.id, run.fitted))
     except InputError as error:
         return str(error)
 

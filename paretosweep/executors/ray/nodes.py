@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import ray
@@ -96,8 +97,14 @@ class Cluster:
         )
 
     def _check_each_node(self) -> dict[str, ProblemInfo]:
+        """The first node goes ahead, so that the others get what the problem has fitted there."""
         nodes = self._nodes()
-        tasks = [_on_node(node, check_here, num_gpus=self.gpus, max_calls=1).remote(self.run) for node in nodes]
+        first = self._check_on(nodes[:1], self.run)
+        fitted = next((info.fitted for info in first.values()), self.run.fitted)
+        return first | self._check_on(nodes[1:], replace(self.run, fitted=fitted))
+
+    def _check_on(self, nodes: list[Node], run: Run) -> dict[str, ProblemInfo]:
+        tasks = [_on_node(node, check_here, num_gpus=self.gpus, max_calls=1).remote(run) for node in nodes]
         results = {}
         for node, task in zip(nodes, tasks, strict=True):
             where = f"node {node['NodeManagerHostname']} ({node['NodeManagerAddress']}, {node['NodeID'][:8]})"
