@@ -3,10 +3,10 @@
 # torch's wheel brings its own CUDA libraries, so a host needs only NVIDIA's driver and container toolkit.
 FROM python:3.11-slim-bookworm
 
-# KubeRay's health probes call wget.
+# KubeRay's health probes call wget, and LightGBM needs OpenMP.
 # hadolint ignore=DL3008
 RUN apt-get update \
-    && apt-get install --yes --no-install-recommends wget \
+    && apt-get install --yes --no-install-recommends libgomp1 wget \
     && rm -rf /var/lib/apt/lists/* \
     && useradd --create-home --uid 1000 sweep
 

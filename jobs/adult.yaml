@@ -13,4 +13,4 @@ problem:
       error: {kind: binary, target: income}
       gap: {kind: equal-opportunity, target: income, group: sex}
 rays: 12
-train: {epochs: 20, batch_size: 1024, lr: 0.003}
+train: {steps: 200, batch_size: 1024, lr: 0.003}

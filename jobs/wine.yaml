@@ -5,9 +5,7 @@ problem:
   factory: table
   args:
     path: [data/wine/winequality-red.csv, data/wine/winequality-white.csv]
-    width: 16
     objectives:
       quality: {kind: regression, target: quality}
       alcohol: {kind: regression, target: alcohol}
-rays: 12
-train: {epochs: 40, lr: 0.01}
+rays: 6

@@ -9,7 +9,13 @@ _FORMAT_1_READING = {"leading_zeros": "number", "strip_quotes": True}
 
 # The problem.args that a sweep of format 1 implicitly had, by dotted key. With them, its data gives the same tensors.
 FORMAT_1_TEXT_ARGS = {**_FORMAT_1_READING, "resample_groups": False}
-FORMAT_1_ARGS = {**FORMAT_1_TEXT_ARGS, "scaling": "standard", "split.calibration": 0}
+FORMAT_1_ARGS = {
+    **FORMAT_1_TEXT_ARGS,
+    "scaling": "standard",
+    "split.calibration": 0,
+    "model": "network",
+    "group_rates": False,
+}
 
 _BINARY_KINDS = ("binary", "parity", "equal-opportunity")
 

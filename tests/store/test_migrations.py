@@ -63,4 +63,8 @@ def test_a_table_sweep_predicts_as_it_did_and_extends_with_its_own_preparation(s
     pd.testing.assert_frame_equal(front.predict("loans.csv", 0), expected, rtol=1e-5)
     job_as_written = json.loads(Path("sweep/sweep.json").read_text())["job"]
     for rays in (3, 4):
-        assert len(sweep(job_as_written | {"rays": rays}, "sweep").trials) == rays
+        extended = sweep(job_as_written | {"rays": rays}, "sweep")
+        assert len(extended.trials) == rays
+    assert extended.axes.names == front.axes.names == front.info.objectives
+    assert extended.header.job["problem"]["args"]["model"] == "network"
+    assert extended.model(3).state_dict().keys() == front.model(0).state_dict().keys()

@@ -114,6 +114,14 @@ def _scaled(feature: Feature, values: np.ndarray) -> np.ndarray:
     return scaled.clip(-CLIP, CLIP, out=scaled)
 
 
+def category_counts(features: list[Feature]) -> list[int]:
+    """For each input, how many codes it has; 0 for a number."""
+    counts = []
+    for feature in features:
+        counts += [len(feature.categories) + 1] if feature.kind == "category" else [0] * feature.width
+    return counts
+
+
 def in_model_order(features: list[Feature]) -> list[Feature]:
     """Categories last, and otherwise by name, so that the file's order of columns does not matter."""
     return sorted(features, key=lambda feature: (feature.kind == "category", feature.name.casefold()))

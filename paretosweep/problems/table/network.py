@@ -34,12 +34,14 @@ def output_width(targets: dict[str, Target]) -> int:
 
 
 class Network(nn.Module):
+    """A row holds `leading` further numbers, and then the features in the model's order."""
+
     offsets: Tensor
 
-    def __init__(self, features: list[Feature], outputs: int, shape: NetworkShape) -> None:
+    def __init__(self, features: list[Feature], outputs: int, shape: NetworkShape, leading: int = 0) -> None:
         super().__init__()
         sizes = [len(feature.categories) + 1 for feature in features if feature.kind == "category"]
-        self.numbers = sum(feature.width for feature in features if feature.kind != "category")
+        self.numbers = leading + sum(feature.width for feature in features if feature.kind != "category")
         self.first = nn.Linear(max(self.numbers, 1), shape.width)
         # Summed embeddings are a linear layer on one-hot codes. Each column's row 0 starts at zero,
         # so that an unseen category adds nothing, or what a missing one has learnt to add.

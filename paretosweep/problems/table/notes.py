@@ -9,7 +9,11 @@ import pandas as pd
 from paretosweep.problems.table.features import Feature
 
 SAMPLE = 20_000
-ADVICE = "If it is not known when predicting, or means nothing, list it in `ignore`."
+ADVICE = "If it is not known when predicting, or means nothing, leave it out of the features, as with `ignore`."
+# The fraction of a target's variance that one column may explain. Of two even classes, 0.8 is 95% accuracy.
+# Numbers are often predicted that well by right, as a price is by a size.
+SUSPECT_FOR_CLASSES = 0.8
+SUSPECT_FOR_NUMBERS = 0.97
 
 
 def examples(values: Sequence[object]) -> str:
@@ -51,17 +55,21 @@ def _counts_rows(values: np.ndarray) -> bool:
     return bool(rising or dense)
 
 
-def leak_warnings(columns: dict[str, np.ndarray], numeric: list[str], targets: dict[str, np.ndarray]) -> list[str]:
+def leak_warnings(
+    columns: dict[str, np.ndarray], numeric: list[str], targets: dict[str, np.ndarray], classified: set[str]
+) -> list[str]:
     """Columns that give a target away: alone, or as a sum with other columns and targets.
 
-    `columns` are unscaled numbers or the codes of categories, and NaN where missing.
+    `columns` are unscaled numbers or the codes of categories, and NaN where missing. `classified` names the
+    targets that hold classes.
     """
     warnings = []
     for target, labels in targets.items():
         known = ~np.isnan(labels)
         if known.sum() < 40 + 2 * len(numeric) or not labels[known].std():
             continue
-        alone = [name for name, values in columns.items() if _explained(values[known], labels[known]) > 0.97]
+        limit = SUSPECT_FOR_CLASSES if target in classified else SUSPECT_FOR_NUMBERS
+        alone = [name for name, values in columns.items() if _explained(values[known], labels[known]) > limit]
         warnings += [f"Warning: {name!r} gives the target {target!r} away. {ADVICE}" for name in alone]
         terms = {name: columns[name][known] for name in numeric}
         other_targets = [values[known] for name, values in targets.items() if name != target]

@@ -6,12 +6,13 @@ from pydantic import BeforeValidator, Field, model_validator
 
 from paretosweep.training.settings import Section
 
-GAPS = ("parity", "equal-opportunity")
+GAPS = ("parity", "equal-opportunity", "equalized-odds")
 OBJECTIVE_OPTIONS = {  # the kinds that take each option
     "group": GAPS,
     "query": ("ranking",),
     "at": ("ranking",),
     "positive": ("binary", *GAPS),
+    "threshold": ("binary",),
 }
 REQUIRED_OPTIONS = ("group", "query")
 
@@ -59,12 +60,13 @@ class NetworkShape(Section):
 
 
 class Objective(Section):
-    kind: Literal["regression", "binary", "multiclass", "parity", "equal-opportunity", "ranking"]
+    kind: Literal["regression", "binary", "multiclass", "parity", "equal-opportunity", "equalized-odds", "ranking"]
     target: str
-    group: str | None = None
+    group: Annotated[Texts, Field(min_length=1)] | None = None
     query: str | None = None
     positive: Annotated[str | None, BeforeValidator(_as_label)] = None
     at: int | None = Field(default=None, gt=0)
+    threshold: float | None = Field(default=None, gt=0, lt=1)
 
     @model_validator(mode="after")
     def _options_fit_the_kind(self) -> Self:
@@ -74,12 +76,14 @@ class Objective(Section):
                 raise ValueError(f"kind {self.kind} has no `{option}`, which is for {', '.join(kinds)}. Remove it")
             if not given and self.kind in kinds and option in REQUIRED_OPTIONS:
                 raise ValueError(f"kind {self.kind} needs `{option}`. Name that column")
+        if len(set(self.group_keys)) < len(self.group_keys):
+            raise ValueError("`group` names a column twice. Remove one")
         return self
 
     @property
     def target_kind(self) -> TargetKind:
         match self.kind:
-            case "parity" | "equal-opportunity":
+            case "parity" | "equal-opportunity" | "equalized-odds":
                 return "binary"
         return self.kind
 
@@ -89,8 +93,12 @@ class Objective(Section):
         return f"{self.target_kind}:{column_key(self.target)}"
 
     @property
+    def group_keys(self) -> list[str]:
+        return [column_key(name) for name in self.group or []]
+
+    @property
     def group_id(self) -> str:
-        return f"group:{column_key(self.group)}"
+        return "group:" + "\n".join(self.group_keys)  # no key has a line break
 
 
 class Splitting(Section):
@@ -115,12 +123,23 @@ class Options(Reading, NetworkShape):
     val: Texts = []
     test: Texts = []
     objectives: dict[str, Objective] = Field(min_length=1)
+    model: Literal["boosted", "network"] = "boosted"
+    network_rows: int = Field(default=40_000, ge=100)
+    features: Annotated[Texts, Field(min_length=1)] | None = None
     ignore: Texts = []
+    weight: str | None = None
     categorical: Texts = []
     groups_as_features: bool = False
+    group_rates: bool = True
     split: Splitting = Splitting()
     resample_groups: bool = True
     scaling: Scaling = "robust"
+
+    @model_validator(mode="after")
+    def _one_way_to_choose_features(self) -> Self:
+        if self.features and self.ignore:
+            raise ValueError("both `features` and `ignore` are given. Keep one")
+        return self
 
     @model_validator(mode="after")
     def _one_query_column(self) -> Self:

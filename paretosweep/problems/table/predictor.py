@@ -12,6 +12,8 @@ from torch import Tensor, nn
 
 from paretosweep.errors import InputError
 from paretosweep.problems.table import features
+from paretosweep.problems.table.boosting.model import BoostedNetwork
+from paretosweep.problems.table.boosting.trees import TreesId
 from paretosweep.problems.table.features import Feature
 from paretosweep.problems.table.network import Network, output_columns, output_width
 from paretosweep.problems.table.notes import examples
@@ -37,6 +39,7 @@ class PredictorArgs(Section):
     reading: Reading
     inferred_formats: dict[str, Literal[".", ",", "day first", "month first"]]
     dialect: str | None = None
+    trees: TreesId | None = None
 
 
 class Predictor:
@@ -44,8 +47,12 @@ class Predictor:
         """`args` are those of `PredictorArgs`, in JSON's types."""
         self.args = parse(PredictorArgs, args, ("predictor",))
 
-    def model(self) -> nn.Module:
-        return Network(self.args.features, output_width(self.args.targets), self.args.network)
+    def model(self, trees: str | None = None) -> nn.Module:
+        """An untrained model. Its trees come as text, or later with the weights that are loaded into it."""
+        args = self.args
+        if args.trees is None:
+            return Network(args.features, output_width(args.targets), args.network)
+        return BoostedNetwork(args.features, args.targets, args.network, args.trees, trees)
 
     def example(self) -> pd.DataFrame:
         """One row with the columns that the model reads."""
@@ -144,7 +151,7 @@ def _target_columns(target: Target, output: Tensor) -> dict[str, np.ndarray]:
         return {target.column: output.numpy() * target.scale + target.mean}
     classes = np.array(target.classes)
     if target.kind == "binary":
-        decisions = (output > 0).long().numpy()
+        decisions = (output > target.logit_threshold).long().numpy()
         return {target.column: classes[decisions], f"{target.column}_probability": output.sigmoid().numpy()}
     columns = {target.column: classes[output.argmax(1).numpy()]}
     for label, probabilities in zip(target.classes, output.softmax(1).T, strict=True):

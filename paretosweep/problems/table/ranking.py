@@ -38,7 +38,14 @@ def number_queries(ids: Tensor, sizes: Tensor) -> Tensor:
     return (copies * len(distinct) + queries).unique(return_inverse=True)[1]
 
 
-def listwise_loss(scores: Tensor, gains: Tensor, queries: Tensor) -> Tensor | None:
+def weighted_mean(values: Tensor, weights: Tensor | None) -> Tensor:
+    if weights is None:
+        return values.mean()
+    weights = weights.to(values.dtype)
+    return (values * weights).sum() / weights.sum()
+
+
+def listwise_loss(scores: Tensor, gains: Tensor, queries: Tensor, weights: Tensor | None = None) -> Tensor | None:
     """Softmax cross-entropy between each query's scores and its rows' fractions of the gain."""
     total_gain = _sum_by(queries, gains)
     judged = total_gain > 0
@@ -48,16 +55,24 @@ def listwise_loss(scores: Tensor, gains: Tensor, queries: Tensor) -> Tensor | No
     shifted = scores - top[queries]
     weighted = _sum_by(queries, gains * shifted)[judged] / total_gain[judged]
     normaliser = _sum_by(queries, shifted.exp())[judged].log()
-    return (normaliser - weighted).mean()
+    return weighted_mean(normaliser - weighted, _query_weights(queries, weights, judged))
 
 
-def ndcg(scores: Tensor, gains: Tensor, queries: Tensor, cutoff: int) -> float:
+def ndcg(scores: Tensor, gains: Tensor, queries: Tensor, cutoff: int, weights: Tensor | None = None) -> float:
     """With the labels as gains, averaged over the queries that have a relevant row."""
     if scores.isnan().any():
         return float("nan")
     ideal = _dcg(gains, gains.double(), queries, cutoff)
     achieved = _dcg(scores, gains.double(), queries, cutoff)
-    return float((achieved / ideal)[ideal > 0].mean())
+    judged = ideal > 0
+    return float(weighted_mean((achieved / ideal)[judged], _query_weights(queries, weights, judged)))
+
+
+def _query_weights(queries: Tensor, weights: Tensor | None, judged: Tensor) -> Tensor | None:
+    """All rows of a query have its weight."""
+    if weights is None:
+        return None
+    return weights.new_zeros(len(judged)).scatter(0, queries, weights)[judged]
 
 
 def _dcg(scores: Tensor, gains: Tensor, queries: Tensor, cutoff: int) -> Tensor:

@@ -1,13 +1,15 @@
 """The columns that objectives name: labels and groups."""
 
+import math
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 import pandas as pd
-from pydantic import StrictBool, StrictFloat, StrictInt, StrictStr
+from pydantic import Field, StrictBool, StrictFloat, StrictInt, StrictStr
 
 from paretosweep.errors import InputError
-from paretosweep.problems.table.classes import NO, YES, Classes
+from paretosweep.problems.table.classes import MAX_GROUPS, NO, YES, Classes
 from paretosweep.problems.table.data_version import DataVersion
 from paretosweep.problems.table.options import GAPS, Objective, Options, TargetKind
 from paretosweep.problems.table.reading.columns import Rows
@@ -22,6 +24,12 @@ class Target(Section):
     classes: list[StrictBool | StrictInt | StrictFloat | StrictStr] = []
     mean: float = 0.0
     scale: float = 1.0
+    threshold: float = Field(default=0.5, gt=0, lt=1)
+
+    @property
+    def logit_threshold(self) -> float:
+        """The decision is positive above this output."""
+        return math.log(self.threshold / (1 - self.threshold))
 
 
 @dataclass
@@ -32,6 +40,7 @@ class Labels:
     values: dict[str, np.ndarray] = field(default_factory=dict)
     positive_classes: dict[str, int] = field(default_factory=dict)  # by the name of a gap objective
     class_names: dict[str, list[str]] = field(default_factory=dict)
+    weights: np.ndarray | None = None
 
     def predicted(self) -> list[str]:
         return [name for name, target in self.targets.items() if target.kind != "group"]
@@ -39,12 +48,37 @@ class Labels:
     def labelled_rows(self) -> np.ndarray:
         return np.any([~np.isnan(self.values[name]) for name in self.predicted()], axis=0)
 
+    def used_rows(self) -> np.ndarray:
+        return self.labelled_rows() if self.weights is None else self.labelled_rows() & (self.weights > 0)
+
     def add_classes(self, name: str, kind: TargetKind, classes: Classes) -> None:
         self.targets[name] = Target(kind=kind, column=classes.column.name, classes=classes.labels())
         self.values[name] = classes.numbers()
         self.class_names[name] = [members[0] for members in classes.members]
 
+    def add_intersections(self, name: str, parts: list[Classes]) -> None:
+        """A group for each combination of values that occurs. A row that lacks one of them has no group."""
+        column = " and ".join(part.column.name for part in parts)
+        numbers = np.column_stack([part.numbers() for part in parts])
+        complete = ~np.isnan(numbers).any(axis=1)
+        combinations, groups = np.unique(numbers[complete].astype(int), axis=0, return_inverse=True)
+        if not 2 <= len(combinations) <= MAX_GROUPS:
+            raise InputError(
+                f"group: the values of {column} occur in {len(combinations):,} combinations, "
+                f"and a gap takes from 2 to {MAX_GROUPS}. Name other columns, or put their values into bands."
+            )
+
+        def joined(by_part: list[list[Any]]) -> list[Any]:
+            return [" & ".join(str(names[i]) for names, i in zip(by_part, row, strict=True)) for row in combinations]
+
+        self.targets[name] = Target(kind="group", column=column, classes=joined([part.labels() for part in parts]))
+        self.values[name] = np.full(len(numbers), np.nan)
+        self.values[name][complete] = groups.ravel()
+        self.class_names[name] = joined([[members[0] for members in part.members] for part in parts])
+
     def add_to(self, version: DataVersion) -> None:
+        if self.weights is not None:
+            version.add("weight", self.weights)
         for name, values in self.values.items():
             if name not in self.class_names:
                 version.add(name, values)
@@ -61,8 +95,26 @@ def read_labels(rows: Rows, options: Options) -> Labels:
         if objective.target_id not in labels.targets:
             _read_target(labels, rows, objective, options)
         if objective.group and objective.group_id not in labels.targets:
-            labels.add_classes(objective.group_id, "group", Classes.read(rows.column(objective.group), "group"))
+            parts = [Classes.read(rows.column(name), "group") for name in objective.group]
+            if len(parts) == 1:
+                labels.add_classes(objective.group_id, "group", parts[0])
+            else:
+                labels.add_intersections(objective.group_id, parts)
+    if options.weight:
+        labels.weights = _read_weights(rows, options.weight, labels.labelled_rows())
     return labels
+
+
+def _read_weights(rows: Rows, name: str, labelled: np.ndarray) -> np.ndarray:
+    weights = rows.column(name).read("number")
+    wrong = labelled & ~(weights >= 0)
+    if wrong.any():
+        row = wrong.argmax()
+        cell = "missing" if np.isnan(weights[row]) else f"{weights[row]:g}"
+        raise InputError(f"weight: {name!r} is {cell} in data row {row + 1}. Give a weight of 0 or more.")
+    if not weights[labelled].any():
+        raise InputError(f"weight: {name!r} is 0 in every row that has a label. Name another column.")
+    return weights
 
 
 def _read_target(labels: Labels, rows: Rows, objective: Objective, options: Options) -> None:
@@ -76,10 +128,16 @@ def _read_target(labels: Labels, rows: Rows, objective: Objective, options: Opti
             raise InputError(f"The relevance {objective.target!r} has negative values. Shift it to start at 0.")
         return
     classes = Classes.read(column, kind)
+    sharing = {other: entry for other, entry in options.objectives.items() if entry.target_id == name}
     if kind == "binary":
-        sharing = {other: entry for other, entry in options.objectives.items() if entry.target_id == name}
         labels.positive_classes |= _put_positive_last(classes, sharing)
     labels.add_classes(name, kind, classes)
+    thresholds = {other: entry.threshold for other, entry in sharing.items() if entry.threshold is not None}
+    if len(set(thresholds.values())) > 1:
+        names = " and ".join(thresholds)
+        raise InputError(f"The objectives {names} name different thresholds. They share one decision, so name one.")
+    if thresholds:
+        labels.targets[name].threshold = thresholds.popitem()[1]
 
 
 def _put_positive_last(classes: Classes, objectives: dict[str, Objective]) -> dict[str, int]:
@@ -101,25 +159,3 @@ def _put_positive_last(classes: Classes, objectives: dict[str, Objective]) -> di
         classes.members.reverse()
     gaps = [name for name, objective in objectives.items() if objective.kind in GAPS]
     return {name: int(given.get(name, positive) == positive) for name in gaps}
-
-
-def require_in_split(options: Options, labels: Labels, split: str, rows: np.ndarray) -> None:
-    """Refuse a split on which an objective would mean nothing."""
-    advice = "Use more rows or another `split`, or merge rare values."
-    for name, objective in options.objectives.items():
-        where = f"objectives.{name}: the {split} split"
-        values = labels.values[objective.target_id][rows]
-        given = values[~np.isnan(values)]
-        if not given.size or given.min() == given.max():
-            count = "only one class or value" if given.size else "no value"
-            raise InputError(f"{where} has {count} of {objective.target!r}. {advice}")
-        if not objective.group:
-            continue
-        groups = labels.values[objective.group_id][rows]
-        counted = "row"
-        if objective.kind == "equal-opportunity":
-            groups = groups[values == labels.positive_classes[name]]
-            counted = "positive row"
-        for number, group in enumerate(labels.targets[objective.group_id].classes):
-            if not (groups == number).any():
-                raise InputError(f"{where} has no {counted} of the group {objective.group} = {group!r}. {advice}")

@@ -59,7 +59,8 @@ def write(path, content):
 
 
 def build(folder, content, file="loans.csv", **args):
-    defaults = {"path": write(folder / file, content), "objectives": FAIR, "ignore": ["id"]}
+    """Without trees unless `args` ask for them, since fitting them starts a process."""
+    defaults = {"path": write(folder / file, content), "objectives": FAIR, "ignore": ["id"], "model": "network"}
     return problem(**defaults | args)
 
 

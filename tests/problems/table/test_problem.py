@@ -15,6 +15,8 @@ from tests.problems.table.helpers import FAIR, assert_same_data, cycle, loans, w
 from tests.simulation import sweep
 
 SERVE = """
+import sys
+sys.modules["lightgbm"] = None
 import mlflow, pandas
 rows = pandas.read_json("rows.json", convert_dates=False)
 print(mlflow.pyfunc.load_model("models:/loans/1").predict(rows)["defaulted_probability"].tolist())
@@ -22,7 +24,7 @@ print(mlflow.pyfunc.load_model("models:/loans/1").predict(rows)["defaulted_proba
 
 
 def test_trials_on_one_machine_read_the_file_once(tmp_path):
-    args = {"path": write(tmp_path / "loans.csv", loans()), "objectives": FAIR}
+    args = {"path": write(tmp_path / "loans.csv", loans()), "objectives": FAIR, "model": "network"}
     first = problem(tmp_path, **args)
     os.remove(args["path"])
     assert_same_data(problem(tmp_path, width=8, **args), first)
@@ -37,7 +39,7 @@ def test_raw_rows_reproduce_the_sweep_from_the_command_line_and_the_registry(cli
     os.remove("loans.csv")
 
     rows = table[1::2].reset_index(drop=True)
-    rows.drop(columns="defaulted").iloc[:, ::-1].to_csv("new.csv", index=False, sep=";", decimal=",")
+    rows.drop(columns=["defaulted", "sex"]).iloc[:, ::-1].to_csv("new.csv", index=False, sep=";", decimal=",")
     cli("predict", "out", "new.csv", "--out", "scores.csv")
     scores = pd.read_csv("scores.csv")
     probabilities = scores["defaulted_probability"].tolist()
@@ -57,13 +59,13 @@ def test_raw_rows_reproduce_the_sweep_from_the_command_line_and_the_registry(cli
 @pytest.mark.parametrize(
     ("name", "files", "metric", "bound"),
     [
-        ("adult", {"path": "adult/adult.data", "test": "adult/adult.test"}, "test_error", 0.33),
-        ("bike", {"path": "bike/hour.csv"}, "test_registered_rmse", 60),
-        ("wine", {"path": ["wine/winequality-red.csv", "wine/winequality-white.csv"]}, "test_quality_rmse", 0.75),
+        ("adult", {"path": "adult/adult.data", "test": "adult/adult.test"}, "test_error", 0.29),
+        ("bike", {"path": "bike/hour.csv"}, "test_registered_rmse", 38),
+        ("wine", {"path": ["wine/winequality-red.csv", "wine/winequality-white.csv"]}, "test_quality_rmse", 0.68),
     ],
 )
 def test_public_tables_as_they_are_published(name, files, metric, bound, data, tmp_path):
-    changes = {"rays": 2, "train.epochs": 10}
+    changes = {"rays": 3, "train.steps": 30}
     for key, paths in files.items():
         changes[f"problem.args.{key}"] = [data / path for path in np.atleast_1d(paths)]
     front = sweep(ROOT / f"jobs/{name}.yaml", tmp_path, changes)

@@ -4,6 +4,7 @@ import pytest
 import torch
 from sklearn.metrics import ndcg_score
 
+import paretosweep as ps
 from paretosweep.problems.table.problem import problem
 from paretosweep.problems.table.ranking import ndcg
 from tests.problems.table.helpers import write
@@ -39,7 +40,7 @@ def test_tied_scores_count_as_in_scikit_learn_in_any_order(levels, cutoff):
 
 
 def test_each_objective_has_its_own_cutoff(tmp_path):
-    args = search_args(tmp_path)
+    args = search_args(tmp_path, model="network")
     args["objectives"]["clicks"]["at"] = 2
     built = problem(**args)
     scores = built.val.inputs.sum(1)
@@ -48,8 +49,25 @@ def test_each_objective_has_its_own_cutoff(tmp_path):
     assert values["revenue_ndcg"] == pytest.approx(mean_ndcg(built.val, scores, "revenue", 10))
 
 
+def test_queries_are_weighted_as_in_scikit_learn(tmp_path):
+    args = search_args(tmp_path, model="network", weight="worth")
+    table = pd.read_parquet(args["path"])
+    table.assign(worth=1 + table["query"] % 7).to_parquet(args["path"])
+    built = problem(**args)
+    scores = built.val.inputs.sum(1)
+    gains = built.val.labels["ranking:revenue"]
+    each = [ndcg_score(gains[None, rows], scores[None, rows], k=10) for rows in built.val.rows]
+    weights = [built.val.labels["weight"][rows[0]] for rows in built.val.rows]
+    measured = built.metrics(scores[:, None], built.val.labels)["revenue_ndcg"]
+    assert measured == pytest.approx(np.average(each, weights=weights), rel=1e-5)
+
+    table.assign(worth=1 + table.index % 7).to_parquet(args["path"])
+    with pytest.raises(ps.InputError, match="Give each query one weight"):
+        problem(**args)
+
+
 def test_a_query_that_is_resampled_twice_counts_twice(tmp_path):
-    built = problem(**search_args(tmp_path))
+    built = problem(**search_args(tmp_path, model="network"))
 
     def loss(*queries):
         inputs, labels = built.val.collate_fn([built.val[query] for query in queries])
@@ -61,13 +79,13 @@ def test_a_query_that_is_resampled_twice_counts_twice(tmp_path):
 
 def test_ranking_trades_two_labels_and_agrees_with_scikit_learn(tmp_path):
     args = search_args(tmp_path)
-    train = {"epochs": 15, "batch_size": 16, "lr": 0.01}
+    train = {"epochs": 8, "batch_size": 16, "lr": 0.01}
     front = sweep({"problem": {"factory": "table", "args": args}, "rays": 3, "train": train}, tmp_path / "out")
-    first = front.table.iloc[0]
-    last = front.table.iloc[-1]
+    first = front.pick(best="clicks_ndcg")
+    last = front.pick(best="revenue_ndcg")
     assert first["val_clicks_ndcg"] > last["val_clicks_ndcg"] + 0.1
     assert last["val_revenue_ndcg"] > first["val_revenue_ndcg"] + 0.1
-    built = problem(**args)
+    built = problem(fitted=front.records.fitted(), **args)
     assert not set(built.train.labels["query"].tolist()) & set(built.val.labels["query"].tolist())
     scores = front.model(first["trial"])(built.val.inputs).detach()[:, 0]
     assert first["val_revenue_ndcg"] == pytest.approx(mean_ndcg(built.val, scores, "revenue", 10), rel=1e-5)

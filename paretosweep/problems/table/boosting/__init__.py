@@ -1,0 +1,1 @@
+"""`model: boosted`: a network on the scores of gradient-boosted trees."""
