@@ -39,7 +39,7 @@ def table(job, **changes):
 
 def adult():
     gap = {"kind": "parity", "target": "income", "group": "sex"}
-    return table("adult", objectives={"error": {"kind": "binary", "target": "income"}, "gap": gap})
+    return table("adult", model="network", objectives={"error": {"kind": "binary", "target": "income"}, "gap": gap})
 
 
 def build(problem):

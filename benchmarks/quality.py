@@ -22,7 +22,7 @@ from paretosweep.methods.ray import Ray
 PROBLEMS = {  # the problem, its steps and its learning rates
     "fashion": (common.fashion, 1200, (0.003, 0.006, 0.012)),
     "adult": (common.adult, 1000, (0.001, 0.003, 0.01)),
-    "bike": (lambda: common.table("bike"), 1000, (0.01, 0.03, 0.1)),
+    "bike": (lambda: common.table("bike", model="network", width=16), 1000, (0.01, 0.03, 0.1)),
     "fashion-3": (lambda: common.fashion(items=3, width=12), 1200, (0.003, 0.006, 0.012)),
 }
 METHODS = {name: [{}] for name in ("xwc-mgda", "weighted-sum", "wc-mgda", "epo", "pmtl", "mgda")}
