@@ -38,9 +38,7 @@ class Goal:
         if best is not None:
             return cls(axes, best=_best_axis(best, directions))
         if preference is not None:
-            for name in Ray.of(preference).preference:
-                if name not in axes.directions:
-                    raise InputError(f"preference: {name!r} is not an axis of the front. {suggest(name, axes.names)}")
+            axes = _preference_axes(list(Ray.of(preference).preference), axes, directions)
         return cls(axes, preference=preference)
 
     @property
@@ -107,6 +105,17 @@ def within(rows: pd.DataFrame, bounds: Sequence[Bound]) -> pd.DataFrame:
 
 def _most_balanced(points: np.ndarray) -> int:
     return int(np.lexsort((points.sum(axis=1), points.max(axis=1)))[0])
+
+
+def _preference_axes(names: list[str], axes: Axes, directions: Mapping[str, str | None]) -> Axes:
+    """The front's axes, or else the named values, such as the losses of a front that metrics span."""
+    if set(names) <= set(axes.names):
+        return axes
+    known = {name: direction for name, direction in directions.items() if direction}
+    for name in names:
+        if name not in known:
+            raise InputError(f"preference: {name!r} is not an objective or an axis. {suggest(name, known)}")
+    return Axes({name: known[name] for name in names})
 
 
 def _best_axis(best: str, directions: Mapping[str, str | None]) -> Axes:

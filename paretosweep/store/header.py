@@ -41,9 +41,11 @@ class ProblemInfo:
     def has_data(self) -> bool:
         return self.data["train"]["rows"] != 1
 
-    def axes(self, front: dict[str, Any]) -> Axes:
-        """Those of a job's `front`, else the problem's, else the objectives."""
-        return Axes(front or self.front or dict.fromkeys(self.objectives, "min"))
+    def axes(self, front: dict[str, Any], worst: dict[str, float]) -> Axes:
+        """Those of a job's `front`. By default the problem's, unless the job's `worst` names objectives instead."""
+        objectives = dict.fromkeys(self.objectives, "min")
+        names_objectives = bool(worst.keys() - self.front.keys()) and worst.keys() <= objectives.keys()
+        return Axes(front or (objectives if names_objectives or not self.front else self.front))
 
     def losses(self, values: Values) -> np.ndarray:
         """These values in the order of the objectives; NaN where one is missing."""
@@ -91,7 +93,7 @@ class Header:
 
     @property
     def axes(self) -> Axes:
-        return self.info.axes(self.job["front"])
+        return self.info.axes(self.job["front"], self.job["worst"])
 
     def to_json(self) -> dict[str, Any]:
         return vars(self) | {"info": vars(self.info)}

@@ -106,7 +106,7 @@ def _require_known_names(job: Job, info: ProblemInfo) -> None:
                 given.ray().require(info.objectives)
             except InputError as error:
                 raise InputError(f"rays.{i}.{error}") from None
-    axes = info.axes(job.front).names
+    axes = info.axes(job.front, job.worst).names
     for name in axes:
         if name not in info.initial:
             raise InputError(f"front: the problem has no loss or metric {name!r}. {suggest(name, info.initial)}")
