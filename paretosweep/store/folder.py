@@ -8,9 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from paretosweep.errors import InputError, SweepError, redact
-
-PARTIAL = ".partial"
-OBJECT_STORES = ("s3", "gcs", "abfs")
+from paretosweep.store.remote import PARTIAL, RemoteFiles, remote_files
 
 
 class DamagedFileError(InputError):
@@ -23,7 +21,7 @@ class Folder:
     Attributes:
         location: The absolute path, or the URI with its credentials.
         label: The location as the user gave it, without credentials.
-        remote: The pyarrow filesystem; None for a local folder.
+        remote: Its files behind a pyarrow filesystem; None for a local folder.
         taken_over: Whether another driver has become the writer.
     """
 
@@ -43,8 +41,7 @@ class Folder:
     def read(self, name: str) -> bytes:
         if self.remote is None:
             return Path(self.root, name).read_bytes()
-        with self.remote.open_input_stream(f"{self.root}/{name}") as stream:
-            return stream.read()
+        return self.remote.read(f"{self.root}/{name}")
 
     def read_json(self, name: str) -> Any:
         """None if there is no such file."""
@@ -67,44 +64,30 @@ class Folder:
             if self.remote is None:
                 write_file(Path(self.root, name), data)
             else:
-                self._write_remote(f"{self.root}/{name}", data)
+                self.remote.write(f"{self.root}/{name}", data)
         except OSError as error:
             advice = "What was stored is intact. Make room or restore access, then run the same command again."
             raise SweepError(redact(f"Could not write {name} in {self.label}: {error}. {advice}")) from None
-
-    def _write_remote(self, path: str, data: bytes) -> None:
-        if self.remote.type_name in OBJECT_STORES:
-            # An object appears when its stream is closed, so a write that fails must not close it.
-            stream = self.remote.open_output_stream(path)
-            stream.write(data)
-            stream.close()
-            return
-        self.remote.create_dir(path.rpartition("/")[0])
-        with self.remote.open_output_stream(path + PARTIAL) as stream:
-            stream.write(data)
-        self.remote.move(path + PARTIAL, path)
 
     def write_json(self, name: str, value: Any) -> None:
         self.write(name, json.dumps(value).encode())
 
     def remove(self, name: str) -> None:
-        delete = os.unlink if self.remote is None else self.remote.delete_file
-        with contextlib.suppress(FileNotFoundError):
-            delete(f"{self.root}/{name}")
+        if self.remote is None:
+            Path(self.root, name).unlink(missing_ok=True)
+        else:
+            self.remote.remove(f"{self.root}/{name}")
 
     def names(self, subfolder: str = "") -> list[str]:
         if self.remote is None:
             path = Path(self.root, subfolder)
             found = os.listdir(path) if path.is_dir() else []
         else:
-            from pyarrow import fs
-
-            selector = fs.FileSelector(f"{self.root}/{subfolder}".rstrip("/"), allow_not_found=True)
-            found = [info.base_name for info in self.remote.get_file_info(selector)]
+            found = self.remote.names(f"{self.root}/{subfolder}".rstrip("/"))
         return sorted(name for name in found if not name.startswith(".") and not name.endswith(PARTIAL))
 
 
-def _open_filesystem(location: str) -> tuple[Any, str]:
+def _open_filesystem(location: str) -> tuple[RemoteFiles | None, str]:
     """The remote filesystem, or None for the local one; and the folder's path on it."""
     if "://" in location:
         from pyarrow import fs
@@ -114,7 +97,7 @@ def _open_filesystem(location: str) -> tuple[Any, str]:
         except (ValueError, OSError) as error:
             raise InputError(redact(f"{location} cannot be opened: {error}")) from None
         if not isinstance(filesystem, fs.LocalFileSystem):
-            return filesystem, path.rstrip("/")
+            return remote_files(filesystem), path.rstrip("/")
         location = path
     return None, str(Path(location).expanduser().absolute())
 

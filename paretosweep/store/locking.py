@@ -10,7 +10,8 @@ from pathlib import Path
 from typing import Any
 
 from paretosweep.errors import InputError, SweepError
-from paretosweep.store.folder import PARTIAL, Folder
+from paretosweep.store.folder import Folder
+from paretosweep.store.remote import PARTIAL
 
 LEASE = ".lease"
 LEASE_SECONDS = 15
