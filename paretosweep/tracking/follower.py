@@ -3,6 +3,7 @@
 import json
 import os
 import queue
+import re
 import sys
 import threading
 import time
@@ -12,6 +13,7 @@ from paretosweep.errors import redact
 
 FIRST_PAUSE = 0.5  # seconds before a retry, which double
 LONGEST_PAUSE = 4.0
+RATE_LIMITED = re.compile(r"too many 429|error code 429|REQUEST_LIMIT_EXCEEDED")
 
 
 def _read_requests(requests: queue.Queue[dict[str, Any]]) -> None:
@@ -47,6 +49,9 @@ def main() -> None:
                 runs.update_front()
         except Exception as error:
             _answer(trouble=redact(f"{type(error).__name__}: {error}")[:400])
+            if RATE_LIMITED.search(str(error)):
+                # MLflow's retries wait as long as the server asks. Until now they were off, to fail quickly.
+                os.environ["MLFLOW_HTTP_REQUEST_MAX_RETRIES"] = "7"
             runs = None  # only MLflow knows which writes got through
             time.sleep(pause)
             pause = min(2 * pause, LONGEST_PAUSE)
