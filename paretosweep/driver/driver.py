@@ -22,7 +22,7 @@ from paretosweep.store.locking import lock
 from paretosweep.store.records import Records, digest
 from paretosweep.store.trial import Trial
 from paretosweep.tracking.logger import MlflowLogger
-from paretosweep.tracking.uris import tracking_uri
+from paretosweep.tracking.uris import require_experiment_name, tracking_uri
 from paretosweep.worker.messages import Run
 
 
@@ -47,6 +47,8 @@ class Driver:
             self._find_earlier_sweep()
             mlflow = self.run.job.mlflow
             uri = tracking_uri(mlflow.tracking_uri) if mlflow.enabled else None
+            if uri is not None:
+                require_experiment_name(uri, mlflow.experiment or self.run.job.name)
             self._logger = stack.enter_context(MlflowLogger(self.records, uri))
             self._stack = stack.pop_all()
         return self

@@ -32,7 +32,7 @@ class Experiment:
         database = sqlite_path(uri)
         if database is not None:
             _create_database(database)
-        self.client = MlflowClient(uri, registry_uri=uri)
+        self.client = MlflowClient(uri)  # its registry is MLFLOW_REGISTRY_URI, or the default for this store
         self.id = self._find_or_create(job["mlflow"]["experiment"] or job["name"], database)
 
     def runs_tagged(self, tag: str, value: str) -> Iterator[Any]:

@@ -1,6 +1,7 @@
 """Putting a trial's model into the MLflow model registry."""
 
 import os
+import re
 import tempfile
 from pathlib import Path
 from typing import Any
@@ -19,9 +20,14 @@ from paretosweep.tracking.uris import sweep_tracking_uri
 def register(sweep: SweepResults, job: Job, trial: Trial, name: str) -> str:
     """Returns the `models:/` URI of the new version."""
     uri = sweep_tracking_uri(sweep)
-    os.environ.setdefault("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "2")  # the default takes minutes to give up
+    os.environ.setdefault("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "3")  # the default takes minutes to give up
+    in_catalog = _is_unity_catalog(uri)
+    if in_catalog and not re.fullmatch(r"[^./\s]+\.[^./\s]+\.[^./\s]+", name):
+        raise InputError(f"--register: Unity Catalog does not take {name!r}. Name it as in catalog.schema.model.")
     tags = {"sweep": sweep.name, "trial": str(trial.number)}
-    tags |= {safe_name(f"val_{metric}"): str(value) for metric, value in trial.result.val.items()}
+    for metric, value in trial.result.val.items():
+        key = safe_name(f"val_{metric}")
+        tags[re.sub(r"\W", "_", key) if in_catalog else key] = str(value)  # its tags take no dot, dash or space
     with tempfile.TemporaryDirectory() as folder:
         model = package(sweep, job, trial, Path(folder))
         try:
@@ -35,11 +41,17 @@ def register(sweep: SweepResults, job: Job, trial: Trial, name: str) -> str:
     return f"models:/{name}/{created.version}"
 
 
+def _is_unity_catalog(uri: str) -> bool:
+    """It is the default registry on Databricks."""
+    registry = os.environ.get("MLFLOW_REGISTRY_URI") or re.sub(r"^databricks(?=:|$)", "databricks-uc", uri)
+    return registry.partition(":")[0] == "databricks-uc"
+
+
 def _ensure_registered(experiment: Experiment, name: str) -> None:
     try:
         experiment.client.create_registered_model(name)
     except MlflowException as error:
-        if error.error_code != "RESOURCE_ALREADY_EXISTS":
+        if error.error_code not in ("RESOURCE_ALREADY_EXISTS", "ALREADY_EXISTS"):
             raise
 
 

@@ -22,6 +22,14 @@ def tracking_uri(given: str | None = None) -> str:
     return uri if path is None else f"{SQLITE}{path.absolute()}"
 
 
+def require_experiment_name(uri: str, name: str) -> None:
+    if uri.partition(":")[0] == "databricks" and not name.startswith("/"):
+        raise InputError(
+            f"mlflow.experiment: on Databricks an experiment is named by a path in the workspace, and not {name!r}. "
+            f"Set it as in /Users/you@example.com/{name}."
+        )
+
+
 def sweep_tracking_uri(sweep: SweepResults) -> str:
     """The store that a stored sweep went to."""
     stored = sweep.mlflow.get("tracking_uri") or sweep.header.job["mlflow"]["tracking_uri"]
