@@ -4,6 +4,7 @@ import importlib
 import importlib.util
 import os
 import sys
+import tempfile
 from collections.abc import Callable
 from pathlib import Path
 from types import ModuleType
@@ -28,7 +29,7 @@ def import_factory(factory: str, source: Source, scratch: Path) -> Callable[...,
         sys.path[:] = dict.fromkeys([*map(str, reversed(roots)), *sys.path])
         _forget_stale_modules(source, folder, roots)
 
-    module = _import_file(where, source, folder) if where.endswith(".py") else _import_module(where)
+    module = _import_file(where, source, folder, scratch) if where.endswith(".py") else _import_module(where)
     found = getattr(module, function, None)
     if not callable(found):
         defined = [name for name, value in vars(module).items() if getattr(value, "__module__", "") == module.__name__]
@@ -51,15 +52,26 @@ def _import_module(name: str) -> ModuleType:
         raise InputError(f"problem.factory: there is no module {name!r}. {advice}") from None
 
 
-def _import_file(file: str, source: Source, folder: Path) -> ModuleType:
+def _import_file(file: str, source: Source, folder: Path, scratch: Path) -> ModuleType:
     name = f"paretosweep_job_{source.digest}"  # the file's own name might be that of another module
     path = os.path.normpath(folder / file)
     spec = importlib.util.spec_from_file_location(name, path)
     assert spec is not None
     module = importlib.util.module_from_spec(spec)
     sys.modules[name] = module
+    _make_importable(name, source.files[file], path, scratch / "modules")
     exec(compile(source.files[file], path, "exec"), vars(module))
     return module
+
+
+def _make_importable(name: str, code: str, path: str, folder: Path) -> None:
+    """A loader's process that is spawned imports the module of its Dataset by name, along this process's path."""
+    folder.mkdir(exist_ok=True)
+    with tempfile.NamedTemporaryFile("w", encoding="utf-8", dir=folder, delete=False) as file:
+        file.write(f"__file__ = {path!r}\nexec(compile({code!r}, __file__, 'exec'))\n")
+    os.replace(file.name, folder / f"{name}.py")  # other workers may be reading it
+    if str(folder) not in sys.path:
+        sys.path.append(str(folder))
 
 
 def _forget_stale_modules(source: Source, folder: Path, roots: list[Path]) -> None:
