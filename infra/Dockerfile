@@ -1,5 +1,5 @@
 # One image for Ray's head and workers and for the MLflow server. Build it from the repository's root:
-#   docker build -f infra/Dockerfile -t paretosweep:0.3.0 .
+#   docker build -f infra/Dockerfile -t paretosweep:0.4.0 .
 # torch's wheel brings its own CUDA libraries, so a host needs only NVIDIA's driver and container toolkit.
 FROM python:3.11-slim-bookworm
 
@@ -20,6 +20,8 @@ RUN pip install --no-cache-dir '.[cluster]' 'ray==2.61.*' 'mlflow==3.19.*' 'boto
 USER 1000
 WORKDIR /home/sweep
 ENV RAY_AUTH_MODE=token RAY_USAGE_STATS_ENABLED=0 MLFLOW_DISABLE_TELEMETRY=true
+# GKE mounts NVIDIA's driver here, and leaves it to the image to find it.
+ENV LD_LIBRARY_PATH=/usr/local/nvidia/lib64 PATH=$PATH:/usr/local/nvidia/bin
 # With this file present, Ray's dashboard does not ask cloud metadata addresses where it runs.
 RUN echo '{}' > ray_bootstrap_config.yaml && mkdir paretosweep
 CMD ["paretosweep", "--help"]

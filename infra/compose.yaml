@@ -3,8 +3,8 @@
 name: paretosweep
 
 x-image: &image
-  image: paretosweep:0.3.0
-  build: {context: .., dockerfile: infra/Dockerfile}
+  image: paretosweep:0.4.0
+  pull_policy: never # `head` builds it. No registry has it, so one of that name would be a stranger's.
   init: true
 
 x-s3-keys: &s3-keys
@@ -24,6 +24,7 @@ x-ray: &ray
 services:
   head:
     <<: *ray
+    build: {context: .., dockerfile: infra/Dockerfile}
     command: ray start --head --block --num-cpus=0 --dashboard-host=0.0.0.0 --disable-usage-stats
     ports: ["127.0.0.1:8265:8265"]
     volumes: ["results:/home/sweep/paretosweep"]

@@ -1,4 +1,5 @@
 # One sweep on a cluster of its own, with GPU workers that come and go. Before `kubectl apply`:
+#   - install KubeRay 1.6 or later;
 #   - push the image of infra/Dockerfile, and put its name in both `image` lines;
 #   - set --out to your bucket, since the pods' disks vanish with them;
 #   - kubectl create secret generic paretosweep --from-literal=AWS_ACCESS_KEY_ID=... \
@@ -11,7 +12,7 @@ spec:
   entrypoint: >-
     paretosweep run /opt/paretosweep/jobs/digits.yaml --out s3://YOUR-BUCKET/digits
     --set resources.gpus=1 --set resources.wait=true --set resources.concurrency=4
-  backoffLimit: 3 # a new attempt goes on from the records
+  backoffLimit: 3 # a new attempt resumes from the records
   shutdownAfterJobFinishes: true
   rayClusterSpec:
     rayVersion: "2.61.0"
@@ -26,7 +27,7 @@ spec:
         spec:
           containers:
             - name: head
-              image: paretosweep:0.3.0
+              image: paretosweep:0.4.0
               envFrom: [{secretRef: {name: paretosweep}}]
               resources:
                 limits: {cpu: "2", memory: 8Gi}
@@ -43,7 +44,7 @@ spec:
             tolerations: [{key: nvidia.com/gpu, operator: Exists, effect: NoSchedule}]
             containers:
               - name: worker
-                image: paretosweep:0.3.0
+                image: paretosweep:0.4.0
                 resources:
                   limits: {cpu: "4", memory: 16Gi, nvidia.com/gpu: "1"}
 ---
@@ -65,4 +66,5 @@ spec:
         - podSelector: {} # the pod that submits the job
         - namespaceSelector: {}
           podSelector:
-            matchLabels: {app.kubernetes.io/name: kuberay-operator}
+            matchExpressions: # the operator's name when installed with Helm, and with Kustomize
+              - {key: app.kubernetes.io/name, operator: In, values: [kuberay-operator, kuberay]}

@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # sbatch infra/sweep.sbatch JOB OUT [more options of paretosweep run]
-# paretosweep must be on the PATH of every node. After a preemption the job is queued again, and goes on.
+# paretosweep must be on the PATH of every node. After a preemption the job is queued again, and resumes.
 #SBATCH --job-name=paretosweep
 #SBATCH --nodes=2
 #SBATCH --ntasks-per-node=1
@@ -24,8 +24,9 @@ for node in "${nodes[@]}"; do
   if [ "$node" = "${nodes[0]}" ]; then
     role=(--head --port="$port" --include-dashboard=false --disable-usage-stats)
   fi
-  srun --nodes=1 --ntasks=1 --nodelist="$node" ray start --block "${role[@]}" \
-    --num-cpus="$SLURM_CPUS_PER_TASK" --num-gpus="${SLURM_GPUS_ON_NODE:-0}" &
+  # Some releases of Slurm do not pass the job's --cpus-per-task on to srun.
+  srun --nodes=1 --ntasks=1 --nodelist="$node" --cpus-per-task="$SLURM_CPUS_PER_TASK" \
+    ray start --block "${role[@]}" --num-cpus="$SLURM_CPUS_PER_TASK" --num-gpus="${SLURM_GPUS_ON_NODE:-0}" &
   for _ in $(seq 60); do # until the head answers
     (: <"/dev/tcp/${nodes[0]}/$port") 2>/dev/null && break
     sleep 1
