@@ -72,6 +72,7 @@ class TrialResult:
 
     Attributes:
         start: Where its weights came from: "scratch", "blend", "parent" or "baseline".
+        warnings: Why it trained more slowly than the job asked for.
         pilot_steps: The part of `steps` that its pilot runs took.
         milestone_values: The validation values at each milestone that it has reached.
         standard_errors: By split, those of its values.
@@ -93,6 +94,7 @@ class TrialResult:
     resumed_from: int = 0
     seconds: float = 0.0
     device: str = ""
+    warnings: list[str] = field(default_factory=list)
     train: Values = field(default_factory=dict)
     val: Values = field(default_factory=dict)
     test: Values = field(default_factory=dict)
