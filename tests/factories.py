@@ -243,3 +243,24 @@ def lending(calibration_rows=4000, test_seed=2, calibration_seed=3):
         losses=losses,
         metrics=metrics,
     )
+
+
+def breaks_its_gpu():
+    """Bowls in which the rays that favour `a` meet a CUDA error, after which the process cannot use the device."""
+    problem = bowls()
+    plain = problem.losses
+
+    def raise_again():
+        raise RuntimeError("CUDA error: device-side assert triggered")
+
+    def losses(x, _):
+        if torch.cuda.synchronize.__name__ == "raise_again":
+            raise_again()
+        if x.requires_grad and x[0] > 0.7:
+            torch.cuda.is_initialized = lambda: True
+            torch.cuda.synchronize = raise_again
+            raise RuntimeError("CUDA error: CUBLAS_STATUS_EXECUTION_FAILED")
+        return plain(x, None)
+
+    problem.losses = losses
+    return problem

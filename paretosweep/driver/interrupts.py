@@ -35,6 +35,10 @@ class Interrupts:
         for number in self._previous_handlers:
             signal.signal(number, self._handle)
 
+    @property
+    def pending(self) -> bool:
+        return self._pending is not None
+
     def check(self) -> None:
         if self._pending is not None:
             raise Interrupted(self._pending)

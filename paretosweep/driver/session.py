@@ -3,6 +3,7 @@
 import contextlib
 import math
 import re
+import sys
 import time
 import uuid
 from collections import Counter, deque
@@ -41,6 +42,7 @@ class Session:
         self._stored_frozen = self._intact_frozen_digests()
         self._ended_earlier = len(self.ended)
         self._began = 0.0
+        self._warnings: set[str] = set()
 
     @property
     def remaining(self) -> int:
@@ -68,6 +70,7 @@ class Session:
 
     def receive(self, report: Report) -> Reply:
         self.planner.update(report.trial)
+        self._show_new_warnings(report.trial)
         match report:
             case Milestone(trial):
                 return self.planner.reply(trial)
@@ -109,6 +112,12 @@ class Session:
             raise SweepError("stop.seconds passed before any trial began.")
         if not any(trial.has_model for trial in self.ended):
             raise self._all_failed()
+
+    def _show_new_warnings(self, trial: Trial) -> None:
+        for warning in trial.result.warnings:
+            if warning not in self._warnings:
+                self._warnings.add(warning)
+                print(f"Warning: {warning}", file=sys.stderr)
 
     def _unfinished(self) -> list[TrialSpec]:
         """The trials that an earlier run began, as far as their parents still exist."""

@@ -8,7 +8,7 @@ import torch
 from paretosweep.driver.interrupts import Interrupts
 from paretosweep.driver.progress import Listener
 from paretosweep.driver.session import Session
-from paretosweep.errors import InputError
+from paretosweep.errors import InputError, SweepError
 from paretosweep.executors.base import Executor
 from paretosweep.store.header import ProblemInfo
 from paretosweep.training.seeding import isolated_randomness
@@ -45,6 +45,9 @@ class InlineExecutor(Executor):
         next_progress = 0.0
         for number in iter(session.next_trial, None):
             self._train(worker, session, number)
+            if worker.device_failed:
+                cause = session.ended[-1].result.error
+                raise SweepError(f"This process has lost its GPU. Run the sweep again to resume it.\n{cause}")
             if time.monotonic() > next_progress:
                 self.listener(session.progress())
                 next_progress = time.monotonic() + SECONDS_BETWEEN_PROGRESS

@@ -83,7 +83,8 @@ class Jacobian:
         """The Gram matrix. With `weights`, it is also preconditioned for a step along G·weights."""
         device = self.parameters[0].device
         largest = preconditioner.largest_learning_rate(self.optimizers)
-        sums = torch.zeros(2, self.losses, self.losses, dtype=torch.float64, device=device)
+        dtype = torch.float32 if device.type == "mps" else torch.float64  # Apple's GPU has no float64
+        sums = torch.zeros(2, self.losses, self.losses, dtype=dtype, device=device)
         for (parameter, group, optimizer), column in zip(self.owners, self.columns, strict=True):
             for block in _blocks(column):
                 values = block.values.div_(self.scale)
@@ -97,7 +98,7 @@ class Jacobian:
                     relative = preconditioner.group_learning_rate(group) / largest if largest else 1.0
                     preconditioned = (values * diagonal) @ values.T * relative
                 sums += torch.stack([plain, preconditioned]).to(device)
-        matrix, skewed = sums.cpu().numpy()
+        matrix, skewed = sums.cpu().double().numpy()
         return Gram(matrix, (skewed + skewed.T) / 2)
 
     def slopes(self, direction: Sequence[Tensor]) -> Array:

@@ -26,6 +26,8 @@ class DeviceContext:
             device = "cuda" if torch.cuda.is_available() else "cpu"
         self.device = torch.device(device)
         self.precision = precision
+        if self.device.type == "mps":
+            raise InputError("device: Apple's GPU has no float64, which evaluation needs. Pass 'cpu'.")
         if self.device.type == "cuda" and not torch.cuda.is_available():
             raise InputError("device: torch sees no GPU here. Leave `device` out, or pass 'cpu'.")
 

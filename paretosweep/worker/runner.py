@@ -54,6 +54,11 @@ class TrialRunner:
             self._update_spec(coefficients=coefficients)
             self.update(start="blend" if max(coefficients) < 1 else "parent")
         self.update(device=self._device_label(assignment.gpus))
+        if assignment.gpus and self.device == "cpu":
+            self._warn(
+                f"Ray counts a GPU on {socket.gethostname()}, but torch sees none, so trials there train on the CPU. "
+                "Install a CUDA build of torch and NVIDIA's driver, or set resources.gpus: 0 to use every core."
+            )
 
     def advance(self, reply: Reply) -> Report:
         """Follow the reply to the last report, and train until there is something to report."""
@@ -89,6 +94,10 @@ class TrialRunner:
 
     def update(self, **fields: Any) -> None:
         self.trial = replace(self.trial, result=replace(self.trial.result, **fields))
+
+    def _warn(self, warning: str) -> None:
+        if warning not in self.trial.result.warnings:
+            self.update(warnings=[*self.trial.result.warnings, warning])
 
     def _update_spec(self, **fields: Any) -> None:
         self.trial = replace(self.trial, spec=replace(self.trial.spec, **fields))

@@ -80,7 +80,6 @@ class Worker:
         return runner
 
     def _failure(self, error: BaseException) -> Ended:
-        self.device_failed = isinstance(error, torch.AcceleratorError)
         line, traceback = describe_error(error, self._job.changed(self._spec.hyperparameters))
         trial = Trial(self._spec) if self._runner is None else self._runner.progress()
         return Ended(replace(trial, result=replace(trial.result, status="failed", error=line, traceback=traceback)))
@@ -88,6 +87,10 @@ class Worker:
     def _release(self) -> None:
         self._assignment = None
         self._runner = None
-        if torch.cuda.is_initialized() and not self.device_failed:  # after an error it would raise again
+        if torch.cuda.is_initialized():
             gc.collect()
-            torch.cuda.empty_cache()
+            try:
+                torch.cuda.synchronize()
+                torch.cuda.empty_cache()
+            except RuntimeError:  # after an error on the device, of whatever type, every call raises again
+                self.device_failed = True

@@ -1,6 +1,7 @@
 """The Tune trainable: a Ray actor that holds one worker, and is reused for many trials."""
 
 import os
+import signal
 from typing import TYPE_CHECKING, Any
 
 import ray
@@ -22,6 +23,10 @@ class Actor(tune.Trainable):
     worker: "Worker | None" = None
     next_reply: Reply = Continue()
 
+    def setup(self, config: dict[str, Any]) -> None:
+        # Ray's handler raises SystemExit in the user's code, which would count as the trial's own failure.
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)
+
     def reset_config(self, new_config: dict[str, Any]) -> bool:
         return True
 
@@ -38,10 +43,10 @@ class Actor(tune.Trainable):
 
     def step(self) -> dict[str, Any]:
         if self.worker is not None and self.worker.device_failed:
-            os._exit(1)  # the driver retries the trial in a new process
+            os._exit(1)  # its trial has been recorded, and the next one gets a new process
         if self.iteration == 0:
             return {"message": [ray.get_runtime_context().current_actor]}
         assert self.worker is not None
         report = self.worker.advance(self.next_reply)
         self.next_reply = Continue()
-        return {"message": [report], "done": isinstance(report, Ended)}
+        return {"message": [report], "done": isinstance(report, Ended) and not self.worker.device_failed}

@@ -3,6 +3,7 @@
 import contextlib
 import logging
 import socket
+import sys
 from collections.abc import Iterator
 
 import ray
@@ -53,10 +54,12 @@ def _join(address: str) -> Iterator[None]:
 
 @contextlib.contextmanager
 def _start_local(run_id: str) -> Iterator[None]:
+    gpus = 0 if sys.platform == "darwin" else None  # Ray would count Apple's GPU, which trials do not use
+    folder = str(socket_folder(run_id))
     with environment(**LOCAL_SETTINGS), patches.private_token(), patches.applied(patches.LOCAL_SESSION):
         try:
             with patches.applied(patches.LOCAL_START):
-                ray.init(address="local", include_dashboard=False, _temp_dir=str(socket_folder(run_id)), **QUIET)
+                ray.init(address="local", num_gpus=gpus, include_dashboard=False, _temp_dir=folder, **QUIET)
             yield
         finally:
             ray.shutdown()

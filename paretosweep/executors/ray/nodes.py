@@ -17,8 +17,21 @@ from paretosweep.store.header import ProblemInfo
 from paretosweep.worker.messages import Run
 
 CLEAN_UP_SECONDS = 3
+BUSY_SECONDS = 10  # a node that gives the check no GPU in this time is busy
 ROUNDING = 1e-6
 Node = dict[str, Any]
+
+
+class Checker:
+    """An actor, so that the driver can tell a check that waits for a GPU from one that runs."""
+
+    def start(self) -> None:
+        pass
+
+    def check(self, run: Run) -> ProblemInfo | str:
+        if not ray.get_gpu_ids():
+            run = replace(run, job=run.job.changed({"resources.gpus": 0}))
+        return check_here(run)
 
 
 class Cluster:
@@ -104,25 +117,50 @@ class Cluster:
         return first | self._check_on(nodes[1:], replace(self.run, fitted=fitted))
 
     def _check_on(self, nodes: list[Node], run: Run) -> dict[str, ProblemInfo]:
-        tasks = [_on_node(node, check_here, num_gpus=self.gpus, max_calls=1).remote(run) for node in nodes]
+        checkers = self._checkers(nodes)
+        tasks = [checker.check.remote(run) for checker in checkers]
         results = {}
-        for node, task in zip(nodes, tasks, strict=True):
-            where = f"node {node['NodeManagerHostname']} ({node['NodeManagerAddress']}, {node['NodeID'][:8]})"
-            try:
-                result = ray.get(task, timeout=self.run.job.limits.silent_seconds)
-            except ray.exceptions.GetTimeoutError:
-                raise InputError(f"The check hung on {where}, past limits.silent_seconds.") from None
-            except (ray.exceptions.RayTaskError, ray.exceptions.RaySystemError) as error:
-                raise InputError(f"paretosweep cannot run on {where}. Install it there.\n{error}") from None
-            except ray.exceptions.RayError:
-                continue
-            if isinstance(result, str):
-                advice = "Data must lie at the same path on every node, or be named in the job's `include`."
-                raise InputError(f"On {where}: {result}\n{advice}")
-            results[where] = result
+        try:
+            for node, task in zip(nodes, tasks, strict=True):
+                where = f"node {node['NodeManagerHostname']} ({node['NodeManagerAddress']}, {node['NodeID'][:8]})"
+                result = self._result(task, where)
+                if result is not None:
+                    results[where] = result
+        finally:
+            for checker in checkers:
+                ray.kill(checker)
         return results
 
+    def _checkers(self, nodes: list[Node]) -> list[Any]:
+        """One for each node. Where other work holds the GPUs, the check uses the CPU and does not wait."""
+        checkers = [_on_node(node, Checker, num_gpus=min(self.gpus, 1)).remote() for node in nodes]
+        if not self.gpus or not nodes:
+            return checkers
+        starts = [checker.start.remote() for checker in checkers]
+        started, _ = ray.wait(starts, num_returns=len(starts), timeout=BUSY_SECONDS)
+        for i, start in enumerate(starts):
+            if start not in started:
+                ray.kill(checkers[i])
+                checkers[i] = _on_node(nodes[i], Checker).remote()
+        return checkers
 
-def _on_node(node: Node, function: Callable[..., Any], **options: Any) -> Any:
+    def _result(self, task: Any, where: str) -> ProblemInfo | None:
+        """None if the check's process has died."""
+        try:
+            result = ray.get(task, timeout=self.run.job.limits.silent_seconds)
+        except ray.exceptions.GetTimeoutError:
+            raise InputError(f"The check hung on {where}, past limits.silent_seconds.") from None
+        except ray.exceptions.RayError as error:
+            failed_to_load = isinstance(error, ray.exceptions.RayTaskError | ray.exceptions.RaySystemError)
+            if failed_to_load or getattr(error, "actor_init_failed", False):
+                raise InputError(f"paretosweep cannot run on {where}. Install it there.\n{error}") from None
+            return None
+        if isinstance(result, str):
+            advice = "Data must lie at the same path on every node, or be named in the job's `include`."
+            raise InputError(f"On {where}: {result}\n{advice}")
+        return result
+
+
+def _on_node(node: Node, code: Callable[..., Any], **options: Any) -> Any:
     place = NodeAffinitySchedulingStrategy(node["NodeID"], soft=False)
-    return ray.remote(scheduling_strategy=place, num_cpus=0, **options)(function)
+    return ray.remote(scheduling_strategy=place, num_cpus=0, **options)(code)

@@ -1,6 +1,7 @@
 """Every use of Ray's internals. Ray has no options for these."""
 
 import contextlib
+import os
 import pkgutil
 import secrets
 from collections.abc import Iterable, Iterator
@@ -94,11 +95,26 @@ def private_token() -> Iterator[None]:
         yield
         return
     try:
-        with environment(RAY_AUTH_TOKEN=secrets.token_hex(32)):
+        with environment(RAY_AUTH_TOKEN=secrets.token_hex(32)), _token_mode():
             loader.instance().reset_cache()
             yield
     finally:
         loader.instance().reset_cache()
+
+
+@contextlib.contextmanager
+def _token_mode() -> Iterator[None]:
+    """Before 2.59 a local Ray asks for no token by default. Ray reads that setting once, so it is read again."""
+    raylet = _resolve("ray._raylet")
+    if "RAY_AUTH_MODE" in os.environ or raylet.get_authentication_mode() == raylet.AuthenticationMode.TOKEN:
+        yield
+        return
+    try:
+        with environment(RAY_AUTH_MODE="token"):
+            raylet.Config.initialize("")
+            yield
+    finally:
+        raylet.Config.initialize("")
 
 
 def _resolve(name: str) -> Any:

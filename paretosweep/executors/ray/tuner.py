@@ -116,7 +116,7 @@ class Relay(_Unpicklable, tune.Callback):
 
     def on_trial_error(self, iteration: int, trials: list, trial: Any, **_: Any) -> None:
         live = self.live.pop(trial.trial_id, None)
-        if live is None:
+        if live is None or self.interrupts.pending:  # the signal that stops a sweep may reach its workers too
             return
         last_line = str(trial.get_error() or "").strip().rpartition("\n")[2]
         with self._keeping_errors():

@@ -1,7 +1,11 @@
 """A real cluster of two worker nodes with simulated GPUs, which cannot see the job's folder."""
 
 import json
+import re
 import shutil
+import subprocess
+import sys
+from pathlib import Path
 
 import pytest
 
@@ -17,7 +21,7 @@ from parts.small import regression
 def problem(path="rows.txt"):
     built = regression(rows=int(pathlib.Path(path).read_text()), pause=0.02)
     built.metrics = lambda *_: {
-        "gpu": float(os.environ["CUDA_VISIBLE_DEVICES"]),
+        "gpu": float(os.environ.get("CUDA_VISIBLE_DEVICES") or -1),
         "node": int(ray.get_runtime_context().get_node_id()[:8], 16),
         "secret": pathlib.Path(".env").exists(),
     }
@@ -78,10 +82,36 @@ def test_the_jobs_api_with_a_token_and_half_gpus(cluster, project):
     )
     printed = process(*submit, "--set", "resources={gpus: 0.5, concurrency: 2}", cwd=project, env=cluster.env).stdout
     assert "of 3 trials are on the front" in printed
+    assert "torch sees none, so trials there train on the CPU" in " ".join(printed.split())
     assert "~/paretosweep/runs/job on the head node" in printed
     assert set(ps.load(cluster.home / "paretosweep/runs/job").trials["status"]) == {"finished"}
     assert list(cluster.home.rglob("small.py"))
     assert not list(cluster.home.rglob(".env"))
+
+
+def test_a_sweep_resumes_after_ray_job_stop(cluster, project):
+    address = f"http://127.0.0.1:{cluster.dashboard}"
+    changes = ["--set", "rays=2", "--set", "placement=even", "--set", "resources={gpus: 0, concurrency: 1}"]
+    submit = ["submit", "job.yaml", "--address", address, "--out", "stopped", *changes]
+    out = cluster.home / "paretosweep/stopped"
+    printed = process(*submit, "--detach", cwd=project, env=cluster.env).stdout
+    services.wait_until(lambda: (out / "checkpoints/00000.safetensors").exists())
+    stop = ["job", "stop", "--address", address, re.search(r"raysubmit_\w+", printed)[0]]
+    subprocess.run([Path(sys.executable).with_name("ray"), *stop], env=cluster.env, check=True, capture_output=True)
+    assert len(list(out.glob("records/*.json"))) < 2
+    process(*submit, cwd=project, env=cluster.env)
+    trials = ps.load(out).trials
+    assert trials["status"].tolist() == ["finished"] * 2
+    assert trials["resumed_from"].max() > 0
+
+
+def test_a_node_whose_gpus_are_busy_does_not_stall_the_check(cluster, project):
+    hold = "ray.get(ray.util.placement_group([{'GPU': 1}] * 3).ready()); print('held', flush=True); signal.pause()"
+    other_job = [sys.executable, "-c", f"import ray, signal; ray.init('{cluster.address}'); {hold}"]
+    with services.running(other_job, env=cluster.env) as holder:
+        services.wait_until(lambda: "held" in holder.output())
+        check = ["check", "job.yaml", "--address", cluster.address, "--set", "limits.silent_seconds=100"]
+        process(*check, cwd=project, env=cluster.env)
 
 
 def test_each_trial_has_its_own_gpu_and_a_dead_node_loses_nothing(cluster, project):
@@ -118,7 +148,7 @@ def test_waiting_for_a_cluster_to_grow(cluster, project):
     run = ["check", "job.yaml", "--address", cluster.address, "--set", "resources.cpus=3"]
     assert "resources.cpus: a trial asks for 3" in process(*run, cwd=project, env=cluster.env, code=2).stderr
     with services.running(command(*run, "--set", "resources.wait=true"), cwd=project, env=cluster.env) as driver:
-        with pytest.raises(services.subprocess.TimeoutExpired):
+        with pytest.raises(subprocess.TimeoutExpired):
             driver.wait(5)
         cluster.add_node(cpus=3, gpus=1)
         assert driver.wait(120) == 0, driver.output()

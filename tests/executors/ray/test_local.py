@@ -86,7 +86,10 @@ def test_a_local_run_listens_on_loopback_only_stops_on_a_signal_and_resumes(tmp_
         assert not any("dashboard.py" in " ".join(member.cmdline()) for member in services.alive(members))
         assert before.header.state == "running"
         began = time.monotonic()
-        driver.send_signal(signal.SIGTERM)
+        workers = [member for member in services.alive(members) if member.name().startswith("ray::Actor")]
+        assert workers
+        for member in [driver, *workers]:  # as Slurm and Kubernetes do
+            member.send_signal(signal.SIGTERM)
         assert driver.wait(60) == 143, driver.output()
         assert time.monotonic() - began < 20
     services.wait_until(lambda: not services.alive(members), 10, "the end of every process")
@@ -97,6 +100,7 @@ def test_a_local_run_listens_on_loopback_only_stops_on_a_signal_and_resumes(tmp_
     process("run", path, cwd=tmp_path)
     after = ps.load(out)
     assert [after.by_number[n].uid for n in before.by_number] == [trial.uid for trial in before.by_number.values()]
+    assert set(after.trials["status"]) == {"finished"}
     assert after.trials["resumed_from"].max() > 0
     assert set(after.trials["val_threads"]) == {1}
     alone = ps.train(factories.regression(), after.by_number[7].spec.ray.preference, **train, device="cpu").val
@@ -133,3 +137,12 @@ def test_a_gpu_that_no_node_has_is_refused(tmp_path):
     error = process("run", write_job(tmp_path, job(resources={"gpus": 64})), cwd=tmp_path, code=2).stderr
     assert "resources.gpus: a trial asks for 64" in error
     assert not list(tmp_path.glob("runs/*/*.json"))
+
+
+def test_a_worker_that_lost_its_gpu_is_replaced_and_costs_the_next_trial_no_retry(tmp_path):
+    rays = [{"preference": {"a": a, "b": 1}} for a in (9, 1)]
+    values = job("breaks_its_gpu", rays=rays, resources={"concurrency": 1, "gpus": 0}, limits={"retries": 0})
+    process("run", write_job(tmp_path, values | {"mlflow": {"enabled": False}}), cwd=tmp_path)
+    trials = ps.load(tmp_path / "runs/test").trials
+    assert trials["status"].tolist() == ["failed", "finished"]
+    assert "CUBLAS_STATUS_EXECUTION_FAILED" in trials["error"][0]

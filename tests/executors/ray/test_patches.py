@@ -5,6 +5,7 @@ import pkgutil
 from dataclasses import replace
 
 import pytest
+from ray._private.authentication.authentication_utils import is_token_auth_enabled
 
 import paretosweep as ps
 from paretosweep.executors.ray import patches
@@ -37,5 +38,6 @@ def test_a_private_token_is_used_only_within_its_block(monkeypatch):
     loader = pkgutil.resolve_name(patches.TOKEN_LOADER).instance()
     with patches.private_token():
         assert loader.get_raw_token() == os.environ["RAY_AUTH_TOKEN"] != "the cluster's"
+        assert is_token_auth_enabled()
     assert loader.get_raw_token() == "the cluster's"
     loader.reset_cache()
