@@ -11,6 +11,7 @@ from paretosweep.errors import InputError, suggest
 from paretosweep.methods import method_options, rule_class
 from paretosweep.methods.engine import GradientEngine
 from paretosweep.methods.ray import Ray
+from paretosweep.training.channels_last import channels_last, stacks_that_gain
 from paretosweep.training.device import DeviceContext
 from paretosweep.training.model_state import buffers_kept_finite
 from paretosweep.training.optimizers import add_momentum_buffers, build_optimizers, take_step
@@ -35,6 +36,8 @@ class Stepper:
         self.optimizers = build_optimizers(problem, model, settings)
         self.scaler = context.make_scaler(model)
         self._forward = torch.compile(model) if settings.compile else model
+        is_plain = context.device.type == "cpu" and settings.precision == "fp32" and not settings.compile
+        self._stacks = stacks_that_gain(model) if is_plain else []
         self._parameters = [parameter for group in self._groups() for parameter in group["params"]]
         self._learning_rates = [group["lr"] for group in self._groups()]
         self._aim: dict[str, Any] = {}
@@ -64,7 +67,8 @@ class Stepper:
         """The losses of a training batch."""
         inputs, target = batch
         spoils_buffers = not self.train.known_finite and holds_non_finite(inputs)
-        with buffers_kept_finite(self.model) if spoils_buffers else contextlib.nullcontext():
+        kept_finite = buffers_kept_finite(self.model) if spoils_buffers else contextlib.nullcontext()
+        with kept_finite, channels_last(self._stacks):
             output = self.context.forward(self._forward, inputs)
         return self.problem.losses(output, target)
 
