@@ -264,3 +264,40 @@ def breaks_its_gpu():
 
     problem.losses = losses
     return problem
+
+
+def troubled_rank(marker):
+    """Bowls whose second rank dies once, and raises where a ray leads close to the first centre."""
+    problem = bowls()
+    plain = problem.losses
+    calls = []
+
+    def losses(x, _):
+        if torch.distributed.is_initialized() and torch.distributed.get_rank() == 1:
+            calls.append(1)
+            if len(calls) == 10 and not Path(marker).exists():
+                Path(marker).touch()
+                os._exit(1)
+            if x[0] > 0.85 and x[1] < 0.15:
+                raise ValueError("only on the second rank")
+        return plain(x, None)
+
+    problem.losses = losses
+    return problem
+
+
+def dies_once(marker):
+    """A regression whose process dies in the middle of its first sweep."""
+    problem = regression(norm=True)
+    plain = problem.losses
+    calls = []
+
+    def losses(output, target):
+        calls.append(1)
+        if len(calls) == 100 and not Path(marker).exists():
+            Path(marker).touch()
+            os._exit(1)
+        return plain(output, target)
+
+    problem.losses = losses
+    return problem

@@ -1,6 +1,7 @@
 """A running sweep, as an executor sees it: it hands out trials, and stores what comes back."""
 
 import contextlib
+import itertools
 import math
 import re
 import sys
@@ -17,7 +18,18 @@ from paretosweep.store.folder import DamagedFileError
 from paretosweep.store.header import Header
 from paretosweep.store.records import Records
 from paretosweep.store.trial import Trial, TrialSpec
-from paretosweep.worker.messages import Assignment, Checkpoint, Continue, Ended, Milestone, Parent, Reply, Report, Run
+from paretosweep.worker.messages import (
+    Assignment,
+    Checkpoint,
+    Continue,
+    Deferred,
+    Ended,
+    Milestone,
+    Parent,
+    Reply,
+    Report,
+    Run,
+)
 
 # This many failures of one kind, and no success, end a sweep.
 MAX_ERRORS = 3
@@ -25,7 +37,10 @@ MAX_DIVERGENCES = 8
 
 
 class Session:
-    """An executor calls `next_trial` and `assignment` for each free worker, and `receive` with its reports."""
+    """An executor calls `next_trial` and `assignment` for each free worker, and `receive` with its reports.
+
+    A worker that holds a pack gets further trials from `fill_pack`.
+    """
 
     def __init__(
         self, run: Run, header: Header, records: Records, workers: int, on_record: Callable[[Trial], None]
@@ -36,7 +51,10 @@ class Session:
         self.on_record = on_record
         self.ended = records.trials()
         self._queue = deque(self._unfinished())
-        self.planner = Planner(run.job, header.info, header.axes, [*self.ended, *map(Trial, self._queue)], workers)
+        self._workers = workers
+        self._pack_size = max(run.job.resources.pack, 1)
+        known = [*self.ended, *map(Trial, self._queue)]
+        self.planner = Planner(run.job, header.info, header.axes, known, workers * self._pack_size)
         self._running: dict[int, TrialSpec] = {}
         self._deaths: Counter[int] = Counter()
         self._stored_frozen = self._intact_frozen_digests()
@@ -61,6 +79,11 @@ class Session:
         self._running[spec.number] = spec
         return spec.number
 
+    def fill_pack(self, held: int) -> list[int]:
+        """The trials to add to a pack that holds this many. It leaves the other workers their part."""
+        size = min(self._pack_size, math.ceil(self.remaining / self._workers))
+        return list(itertools.islice(iter(self.next_trial, None), max(size - held, 0)))
+
     def assignment(self, number: int, gpus: float) -> Assignment:
         self._began = self._began or time.monotonic()  # start-up says nothing about the time left
         spec = self._running[number]
@@ -70,7 +93,8 @@ class Session:
 
     def receive(self, report: Report) -> Reply:
         self.planner.update(report.trial)
-        self._show_new_warnings(report.trial)
+        for warning in report.trial.result.warnings:
+            self._warn(warning)
         match report:
             case Milestone(trial):
                 return self.planner.reply(trial)
@@ -79,6 +103,8 @@ class Session:
                 self._deaths.pop(trial.number, None)  # it makes progress, so earlier deaths were not its fault
             case Ended(trial, weights, frozen):
                 self._record(trial, weights, frozen)
+            case Deferred(trial, pack_size):
+                self._shrink_packs(pack_size, [trial.number])
         return Continue()
 
     def worker_died(self, number: int, cause: str) -> None:
@@ -88,6 +114,10 @@ class Session:
             self.fail(number, cause)
         else:
             self._queue.append(self._running.pop(number))
+
+    def split_pack(self, numbers: list[int]) -> None:
+        """A pack has died or run out of time. Its trials resume in smaller ones, until the cause is alone."""
+        self._shrink_packs(len(numbers) // 2, numbers)
 
     def fail(self, number: int, cause: str) -> None:
         self._record(_failed(self.planner.trials[number], redact(cause)))
@@ -113,11 +143,15 @@ class Session:
         if not any(trial.has_model for trial in self.ended):
             raise self._all_failed()
 
-    def _show_new_warnings(self, trial: Trial) -> None:
-        for warning in trial.result.warnings:
-            if warning not in self._warnings:
-                self._warnings.add(warning)
-                print(f"Warning: {warning}", file=sys.stderr)
+    def _shrink_packs(self, size: int, resumed: list[int]) -> None:
+        self._pack_size = min(self._pack_size, size)
+        self._queue.extend(map(self._running.pop, resumed))
+        self._warn(f"A pack ran out of memory or time, or died. Packs now hold up to {self._pack_size}.")
+
+    def _warn(self, warning: str) -> None:
+        if warning not in self._warnings:
+            self._warnings.add(warning)
+            print(f"Warning: {warning}", file=sys.stderr)
 
     def _unfinished(self) -> list[TrialSpec]:
         """The trials that an earlier run began, as far as their parents still exist."""

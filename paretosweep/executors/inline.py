@@ -1,4 +1,4 @@
-"""Runs a sweep in this process, one trial at a time, so that a breakpoint in the user's code works."""
+"""Runs a sweep in this process, one trial or one pack at a time, so that a breakpoint in the user's code works."""
 
 import contextlib
 import time
@@ -14,8 +14,8 @@ from paretosweep.store.header import ProblemInfo
 from paretosweep.training.seeding import isolated_randomness
 from paretosweep.worker.check import check_problem, require_gpus
 from paretosweep.worker.loader import ProblemLoader
-from paretosweep.worker.messages import Continue, Ended, Reply, Run
-from paretosweep.worker.worker import Worker
+from paretosweep.worker.messages import Deferred, Ended, Run
+from paretosweep.worker.pack import Pack
 
 SECONDS_BETWEEN_PROGRESS = 0.25
 
@@ -41,29 +41,37 @@ class InlineExecutor(Executor):
         return check_problem(self.sweep_run, self.loader)
 
     def run(self, session: Session) -> None:
-        worker = Worker(self.loader)
+        gpus = self.sweep_run.job.resources.gpus
+        pack = Pack(self.loader)
+        began: dict[int, float] = {}  # for each trial in the pack
         next_progress = 0.0
-        for number in iter(session.next_trial, None):
-            self._train(worker, session, number)
-            if worker.device_failed:
-                cause = session.ended[-1].result.error
+        while True:
+            for number in session.fill_pack(len(began)):
+                pack.assign(session.assignment(number, torch.cuda.device_count() if gpus == "auto" else gpus))
+                began[number] = time.monotonic()
+            if pack.is_empty:
+                break
+            report = pack.advance()
+            number = report.trial.number
+            pack.reply(number, session.receive(report))
+            if pack.device_failed:
+                cause = report.trial.result.error
                 raise SweepError(f"This process has lost its GPU. Run the sweep again to resume it.\n{cause}")
+            if isinstance(report, Ended | Deferred):
+                del began[number]
+            elif _ends_for_overtime(session, began):
+                pack.clear()
+                began.clear()
             if time.monotonic() > next_progress:
                 self.listener(session.progress())
                 next_progress = time.monotonic() + SECONDS_BETWEEN_PROGRESS
         self.listener(session.progress())
 
-    def _train(self, worker: Worker, session: Session, number: int) -> None:
-        gpus = self.sweep_run.job.resources.gpus
-        worker.assign(session.assignment(number, torch.cuda.device_count() if gpus == "auto" else gpus))
-        began = time.monotonic()
-        reply: Reply = Continue()
-        while True:
-            report = worker.advance(reply)
-            reply = session.receive(report)
-            if isinstance(report, Ended):
-                return
-            cause = session.overtime(time.monotonic() - began, seconds_silent=0)
-            if cause:
-                session.fail(number, cause)
-                return
+
+def _ends_for_overtime(session: Session, began: dict[int, float]) -> bool:
+    cause = session.overtime(time.monotonic() - min(began.values()), seconds_silent=0)
+    if cause and len(began) > 1:
+        session.split_pack(list(began))
+    elif cause:
+        session.fail(next(iter(began)), cause)
+    return cause is not None

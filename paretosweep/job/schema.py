@@ -14,6 +14,8 @@ from paretosweep.methods.ray import Ray
 from paretosweep.training.settings import Section, Settings, parse
 
 MAX_TRIALS = 10_000
+FULL_PACK = 16
+MAX_PACK = 32  # torch has this many CUDA streams
 
 
 def _listed(value: Any) -> Any:
@@ -88,6 +90,12 @@ class Resources(Section):
     gpus: float | Literal["auto"] = "auto"
     concurrency: int | None = Field(default=None, gt=0)
     wait: bool = False
+    pack: int = Field(default=0, ge=0, le=MAX_PACK)
+
+    @field_validator("pack", mode="before")
+    @classmethod
+    def _pack(cls, value: Any) -> Any:
+        return FULL_PACK if value is True else value
 
     @field_validator("gpus", mode="before")
     @classmethod
@@ -97,6 +105,17 @@ class Resources(Section):
         if not isinstance(value, int | float) or value < 0 or (value > 1 and value % 1):
             raise ValueError(f"{value!r} is not valid. Use auto, a whole number, or a fraction below 1")
         return value
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if self.pack and self.ranks > 1:
+            raise ValueError(f"pack is for trials that share a GPU, and these take {self.ranks} each. Remove one")
+        return self
+
+    @property
+    def ranks(self) -> int:
+        """The processes of one trial."""
+        return 1 if self.gpus == "auto" else max(int(self.gpus), 1)
 
 
 class Limits(Section):

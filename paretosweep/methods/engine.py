@@ -63,6 +63,7 @@ class GradientEngine:
         # Over several batches or ranks, a scalar's weights are not known until all losses are.
         self._one_scalar = isinstance(rule, Scalarization) and accumulate == 1 and not distributed
         self._micro_batch = 0
+        self._is_rule_due = False
         self._jacobian: Jacobian | None = None
         self._probe: ExactnessProbe | None = None
         self._seeds: dict[int, Tensor] = {}
@@ -129,6 +130,39 @@ class GradientEngine:
         self._window.bad_steps = np.array(state["_bad"])
         self._window.rows = copy.deepcopy(state["_window"])
         self._set_state(self.state)
+
+    # For a step that is replayed as a graph, which has one batch and one rank.
+
+    @property
+    def next_step_is_ordinary(self) -> bool:
+        return self._one_scalar or (self.state.step < self._needs.next_gram and not self._needs.overdue)
+
+    @property
+    def steps_until_rule(self) -> int:
+        """How many steps can be taken before the rule needs their losses."""
+        return max(self._needs.period - len(self._window.rows) // self.accumulate, 1)
+
+    def backward_on_device(self, losses: Mapping[str, Tensor], weights: Tensor) -> Tensor:
+        """An ordinary step's backward pass, which reads nothing from the device. Returns what `count_step` takes."""
+        ordered = [losses[name].reshape(()) for name in self.rule.names]
+        row = torch.stack(ordered)
+        if isinstance(self.rule, Scalarization):
+            scalar = self.rule.scalar(dict(enumerate(ordered)))
+        else:
+            scalar = (row * weights.to(row.dtype)).sum()
+        (self.scaler.scale(scalar) if self.scaler else scalar).backward()
+        return row.detach().nan_to_num(torch.inf, torch.inf, torch.inf)
+
+    def count_step(self, row: Tensor) -> None:
+        """Call `settle` before anything else, but as late as you can: it may wait for the device."""
+        self._window.rows.append(list(row.unbind()))
+        self.state.step += 1
+        self._is_rule_due = len(self._window.rows) >= self._needs.period
+
+    def settle(self) -> None:
+        if self._is_rule_due:
+            self._is_rule_due = False
+            self._update_weights()
 
     def _differentiate(self, batch: BatchLosses) -> None:
         # Zero times NaN is NaN, so a NaN label also reaches the gradients of losses that are finite.

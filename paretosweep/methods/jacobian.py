@@ -6,16 +6,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import torch
-import torch.distributed as dist
 from torch import Tensor
 from torch.optim import Optimizer
 
 from paretosweep.methods import preconditioner
 from paretosweep.methods.gradients import add, all_finite, as_real, dot, gradients_of
+from paretosweep.methods.ranks import average_over_ranks
 from paretosweep.methods.rule import Array, Gram
 
 CHUNK = 1 << 18  # entries stacked at once, so that the Gram matrix needs no second copy of the gradients
-ABSENT, DENSE, SPARSE = range(3)
 
 
 class Block(NamedTuple):
@@ -65,19 +64,7 @@ class Jacobian:
         return False
 
     def average_over_ranks(self) -> None:
-        # A rank without a gradient must send zeros in the layout that the others use.
-        local = [[_layout(gradient) for gradient in column] for column in self.columns]
-        layouts = torch.tensor(local, device=self.parameters[0].device)
-        dist.all_reduce(layouts, dist.ReduceOp.MAX)
-        for k, position in layouts.nonzero().tolist():
-            gradient = self.columns[k][position]
-            if gradient is None:
-                gradient = torch.zeros_like(self.parameters[k])
-                if layouts[k, position] == SPARSE:
-                    gradient = gradient.to_sparse(1)
-            gradient = gradient / dist.get_world_size()
-            dist.all_reduce(gradient)
-            self.columns[k][position] = gradient
+        average_over_ranks(self.columns, self.parameters)
 
     def gram(self, weights: Array | None = None) -> Gram:
         """The Gram matrix. With `weights`, it is also preconditioned for a step along G·weights."""
@@ -122,12 +109,6 @@ class Jacobian:
                     parameter.grad = gradient * weight
                 else:  # fused optimisers need the parameter's own strides
                     parameter.grad = torch.mul(gradient, weight, out=torch.empty_like(parameter))
-
-
-def _layout(gradient: Tensor | None) -> int:
-    if gradient is None:
-        return ABSENT
-    return SPARSE if gradient.is_sparse else DENSE
 
 
 def _blocks(column: list[Tensor | None]) -> Iterator[Block]:

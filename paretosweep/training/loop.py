@@ -15,19 +15,25 @@ from paretosweep.methods.ray import Ray
 from paretosweep.training import schedule
 from paretosweep.training.averaging import Average
 from paretosweep.training.best import BestCheckpoint
+from paretosweep.training.captured import CapturingStepper
 from paretosweep.training.checks import require_batch_independence
 from paretosweep.training.criterion import Criterion
 from paretosweep.training.data import Batch, as_split
 from paretosweep.training.device import DeviceContext
 from paretosweep.training.eval_mode import Modes, initialise_lazy_modules
 from paretosweep.training.evaluation import Evaluator, Gathered
+from paretosweep.training.graphs import GRAPHS
 from paretosweep.training.interpolation import load_mean
 from paretosweep.training.model_state import ModelState
 from paretosweep.training.problem import SPLITS, Problem
+from paretosweep.training.ranks import ALONE, Ranks
 from paretosweep.training.seeding import build_model, random_state, seed_everything, set_random_state
 from paretosweep.training.settings import Settings, parse
+from paretosweep.training.splits import Split
 from paretosweep.training.stepper import Stepper
 from paretosweep.training.weights import Weights
+
+RANK_SEED_STRIDE = 15_485_863  # ranks draw different dropout masks
 
 
 @dataclass
@@ -53,6 +59,9 @@ class Trainer:
         schedule_fraction: How much of the learning-rate schedule is followed if the weights are averaged.
         order_seed: Seeds the order of the batches and dropout. By default it is `settings.seed`, which
             always seeds the initial weights.
+        splits: Those of an earlier trainer of this problem, so that the device holds one copy of the data.
+        ranks: The processes that train this model together. All must make the same calls.
+        capture: Whether to replay steps as a CUDA graph, where that is possible.
     """
 
     def __init__(
@@ -65,6 +74,9 @@ class Trainer:
         lr_factor: float = 1.0,
         schedule_fraction: float = 0.5,
         order_seed: int | None = None,
+        splits: dict[str, Split] | None = None,
+        ranks: Ranks = ALONE,
+        capture: bool = False,
     ) -> None:
         if not isinstance(problem, Problem):
             raise InputError(f"Expected a ps.Problem, not a {type(problem).__name__}. If that is its factory, call it.")
@@ -72,16 +84,20 @@ class Trainer:
         self.problem = problem
         self.settings = settings
         self.device = context.device
+        self.ranks = ranks
         self.lr_factor = lr_factor
         self.schedule_fraction = schedule_fraction
         self.order_seed = settings.seed if order_seed is None else order_seed
         names = [name for name in SPLITS if name in ("train", "val") or getattr(problem, name) is not None]
-        self.splits = {name: as_split(name, getattr(problem, name), self.device, settings.workers) for name in names}
+        self.splits = splits or {
+            name: as_split(name, getattr(problem, name), self.device, settings.workers) for name in names
+        }
 
         self.model = build_model(problem, settings.seed).to(self.device)
         initialise_lazy_modules(self.model, self.splits["train"].in_order, settings.batch_size)
         self.state = ModelState(self.model)
-        self.stepper = Stepper(problem, settings, self.model, self.splits["train"], context)
+        stepper_class = CapturingStepper if capture and self.device.type in GRAPHS else Stepper
+        self.stepper = stepper_class(problem, settings, self.model, self.splits["train"], context, ranks)
         self.optimizers = self.stepper.optimizers
         self.evaluator = Evaluator(problem, self.splits, settings)
         self.steps = schedule.planned_steps(settings, self.splits["train"], fraction)
@@ -95,7 +111,7 @@ class Trainer:
         self._criterion: Criterion | None = None
         self._batches: Iterator[Batch] | None = None
         self._modes_before_finish: Modes | None = None
-        seed_everything(self.order_seed % 2**32)
+        seed_everything((self.order_seed + RANK_SEED_STRIDE * ranks.rank) % 2**32)
 
     @property
     def ray(self) -> Ray:
@@ -135,8 +151,14 @@ class Trainer:
             if self.done or self.step % self.eval_every == 0:
                 with self.averaged():
                     self._validate()
-            if time.monotonic() > deadline:
+            if self.ranks.first(time.monotonic() > deadline):
                 break
+
+    def take_turn(self, until: int | None = None) -> None:
+        """Take the steps up to the next update of α. If they are replayed, nothing waits for them."""
+        self.stepper.engine.settle()
+        last = self.step + self.stepper.engine.steps_until_rule
+        self.run(last if until is None else min(last, until))
 
     def _validate(self) -> None:
         values = self.validation_values()
@@ -169,6 +191,7 @@ class Trainer:
 
     def evaluate(self, split: str, with_metrics: bool = True) -> dict[str, float]:
         """The values of the model as it stands."""
+        self.stepper.pause()
         values, _ = self.evaluator.evaluate(self.state, split, with_metrics)
         return values
 
@@ -200,7 +223,9 @@ class Trainer:
 
     def state_dict(self) -> dict[str, Any]:
         """All that is needed to resume as if there had been no pause."""
-        return self.stepper.state_dict() | {
+        state = self.stepper.state_dict() | {"random": random_state()}
+        of_each_rank = self.ranks.gather({key: state[key] for key in ("random", "method")})
+        return state | {
             "step": self.step,
             "done": self.done,
             "order_seed": self.order_seed,
@@ -208,10 +233,13 @@ class Trainer:
             "best": dict(vars(self.best)),
             "model": self.state.capture(),
             "average": self.average.mean if self.average else {},
-            "random": random_state(),
+            "other_ranks": of_each_rank[1:],
         }
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        others = state.get("other_ranks", [])
+        if 0 < self.ranks.rank <= len(others):  # it may have begun on fewer ranks
+            state = {**state, **others[self.ranks.rank - 1]}
         self._mark_start()
         self.stepper.load_state_dict(state, self.steps)
         self.step = state["step"]
@@ -226,7 +254,7 @@ class Trainer:
         set_random_state(state["random"])
 
     def _training_batches(self, done: int) -> Iterator[Batch]:
-        return self.splits["train"].forever(self.settings.batch_size, self.order_seed, done)
+        return self.ranks.batches(self.splits["train"], self.settings.batch_size, self.order_seed, done)
 
     def validation_values(self) -> dict[str, float]:
         """The objectives on validation, and any metrics that the criterion needs."""
@@ -235,7 +263,7 @@ class Trainer:
         with_metrics = len(names) > len(objectives)
         values = self.evaluate("val", with_metrics)
         self.ray.require(objectives.keys() & values.keys() if with_metrics or self.problem.summary else values)
-        return {name: values[name] for name in names}
+        return self.ranks.first({name: values[name] for name in names})  # their BatchNorm statistics differ
 
     def _mark_start(self) -> None:
         """Frozen weights that were loaded before training began, such as a baseline's, count as unchanged."""

@@ -16,6 +16,7 @@ from paretosweep.training.device import DeviceContext
 from paretosweep.training.model_state import buffers_kept_finite
 from paretosweep.training.optimizers import add_momentum_buffers, build_optimizers, take_step
 from paretosweep.training.problem import Problem
+from paretosweep.training.ranks import ALONE, Ranks
 from paretosweep.training.settings import Settings
 from paretosweep.training.splits import Batch, Split, holds_non_finite
 
@@ -24,15 +25,23 @@ class Stepper:
     """Holds the optimisers, the scaler and the gradient engine."""
 
     engine: GradientEngine
+    eager_because: str | None = None  # why steps that should be replayed as a graph are not
 
     def __init__(
-        self, problem: Problem, settings: Settings, model: nn.Module, train: Split, context: DeviceContext
+        self,
+        problem: Problem,
+        settings: Settings,
+        model: nn.Module,
+        train: Split,
+        context: DeviceContext,
+        ranks: Ranks = ALONE,
     ) -> None:
         self.problem = problem
         self.settings = settings
         self.model = model
         self.train = train
         self.context = context
+        self.ranks = ranks
         self.optimizers = build_optimizers(problem, model, settings)
         self.scaler = context.make_scaler(model)
         self._forward = torch.compile(model) if settings.compile else model
@@ -57,7 +66,8 @@ class Stepper:
         except (TypeError, KeyError):
             raise InputError(f"options: {method} cannot use {options}. See docs/method.md for their types.") from None
         accumulate = self.settings.accumulate
-        engine = GradientEngine(rule, self.optimizers, scaler=self.scaler, accumulate=accumulate, distributed=False)
+        shared = self.ranks.count > 1
+        engine = GradientEngine(rule, self.optimizers, scaler=self.scaler, accumulate=accumulate, distributed=shared)
         if self._aim.get("method") == method and self.engine.step:
             engine.continue_from(self.engine)
         self.engine = engine
@@ -73,16 +83,20 @@ class Stepper:
         return self.problem.losses(output, target)
 
     def step(self, batches: Iterator[Batch], lr_factor: float) -> None:
-        for group, learning_rate in zip(self._groups(), self._learning_rates, strict=True):
-            group["lr"] = learning_rate * lr_factor
+        self._set_learning_rates(lr_factor)
         for _ in range(self.settings.accumulate):
             batch = next(batches)
             # A loss that masks a NaN label, as nanmean does, is finite although its gradient is not.
             self.engine.check_gradients = not self.train.known_finite and holds_non_finite(batch[1])
             self.engine.backward(self.losses(batch))
+        self.ranks.average_gradients(self._parameters)
         take_step(self.optimizers, self._parameters, self.scaler, self.settings.clip)
 
+    def pause(self) -> None:
+        """Call this before the model or the engine is used for anything but a step."""
+
     def state_dict(self) -> dict[str, Any]:
+        self.pause()
         return {
             "aim": self._aim,
             "method": self.engine.state_dict(),
@@ -99,6 +113,10 @@ class Stepper:
         add_momentum_buffers(self.optimizers)
         if self.scaler and state["scaler"]:
             self.scaler.load_state_dict(state["scaler"])
+
+    def _set_learning_rates(self, factor: float) -> None:
+        for group, learning_rate in zip(self._groups(), self._learning_rates, strict=True):
+            group["lr"] = learning_rate * factor
 
     def _groups(self) -> list[dict[str, Any]]:
         return [group for optimizer in self.optimizers for group in optimizer.param_groups]

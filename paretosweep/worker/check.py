@@ -16,7 +16,7 @@ from paretosweep.store.trial import Values
 from paretosweep.training import checks, weights
 from paretosweep.training.loop import Trainer
 from paretosweep.training.optimizers import build_optimizers
-from paretosweep.worker.configuration import claim_resources, options_for
+from paretosweep.worker.configuration import claim_resources, options_for, require_fit, settings_on_one_device
 from paretosweep.worker.fingerprint import fingerprint
 from paretosweep.worker.loader import ProblemLoader, describe_error
 from paretosweep.worker.messages import Run
@@ -49,7 +49,8 @@ def require_gpus(job: Job) -> None:
 def _check(run: Run, loader: ProblemLoader) -> ProblemInfo:
     job = run.job
     device = claim_resources(job, wants_gpu=bool(job.resources.gpus))
-    trainer = Trainer(loader.problem(job), job.train, device)
+    require_fit(job, loader.problem(job))
+    trainer = Trainer(loader.problem(job), settings_on_one_device(job), device)
     data = fingerprint(trainer)
     checks.require_new_model(trainer)
     baseline = _score_baseline(trainer, run.baseline)

@@ -16,17 +16,23 @@ from paretosweep.job.scratch import scratch_folder
 from paretosweep.job.source import Source
 from paretosweep.training.problem import Problem
 from paretosweep.training.seeding import seed_everything
+from paretosweep.training.splits import Split
 
 PACKAGE_FOLDER = str(Path(__file__).parents[1]) + os.sep
 
 
 class ProblemLoader:
-    """Keeps the latest problem, so that a worker's trials share its data."""
+    """Keeps the latest problem, so that a worker's trials share its data.
+
+    Attributes:
+        splits: That problem's splits on a device, for packs. Their first trial fills it in.
+    """
 
     def __init__(self, source: Source, run_id: str, fitted: Mapping[str, str] | None = None) -> None:
         self.source = source
         self.run_id = run_id
         self.fitted = dict(fitted or {})
+        self.splits: dict[str, Split] = {}
         self._section: ProblemSection | None = None
         self._problem: Problem | None = None
 
@@ -35,6 +41,7 @@ class ProblemLoader:
         os.chdir(self.source.working_folder(scratch_folder(self.run_id)))
         if self._problem is None or job.problem != self._section:
             self._problem = None  # free its data before the next is loaded
+            self.splits = {}
             self._problem = self._build(job)
             self._section = job.problem
         return self._problem

@@ -60,7 +60,15 @@ class Ended:
     frozen: bytes | None = None
 
 
-Report = Checkpoint | Milestone | Ended
+@dataclass(frozen=True)
+class Deferred:
+    """The trial ran out of memory beside others. It resumes later, and packs hold no more than `pack_size`."""
+
+    trial: Trial
+    pack_size: int
+
+
+Report = Checkpoint | Milestone | Ended | Deferred
 
 
 # The driver's replies.

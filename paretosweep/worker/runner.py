@@ -4,6 +4,7 @@ import json
 import math
 import os
 import socket
+import time
 from dataclasses import replace
 from typing import Any
 
@@ -16,6 +17,8 @@ from paretosweep.training import weights
 from paretosweep.training.criterion import Criterion
 from paretosweep.training.loop import Trainer
 from paretosweep.training.problem import Problem
+from paretosweep.training.ranks import ALONE, Ranks
+from paretosweep.training.splits import Split
 from paretosweep.worker.configuration import options_for
 from paretosweep.worker.messages import Assignment, Checkpoint, Ended, Milestone, Prune, Reply, Report, Retarget
 from paretosweep.worker.uncertainty import Resamples, Uncertainty
@@ -27,16 +30,27 @@ ORDER_SEED_STRIDE = 7919  # a warm-started trial must not repeat the batches tha
 class TrialRunner:
     """Follows a trial's spec, and decides nothing itself. `trial` holds its result so far."""
 
-    def __init__(self, assignment: Assignment, problem: Problem, device: str) -> None:
+    def __init__(
+        self,
+        assignment: Assignment,
+        problem: Problem,
+        device: str,
+        splits: dict[str, Split] | None = None,
+        ranks: Ranks = ALONE,
+    ) -> None:
         self.trial = Trial(assignment.spec)
         self.job = assignment.run.job.changed(assignment.spec.hyperparameters)
         self.info = assignment.info
         self.problem = problem
         self.device = device
+        self.splits = splits
+        self.ranks = ranks
+        self.takes_turns = bool(self.job.resources.pack)
         self.stored_frozen = assignment.stored_frozen
         self.baseline_resamples: Resamples = {}
         self._checkpoint = self._read_checkpoint(assignment.checkpoint)
         self._pilot_has_ended = False
+        self._checkpoint_due: float | None = None
         self.trainer = self._new_trainer()
         if assignment.run.baseline is not None:
             weights.restore(self.trainer.model, weights.from_bytes(assignment.run.baseline, "The baseline"))
@@ -60,8 +74,8 @@ class TrialRunner:
                 "Install a CUDA build of torch and NVIDIA's driver, or set resources.gpus: 0 to use every core."
             )
 
-    def advance(self, reply: Reply) -> Report:
-        """Follow the reply to the last report, and train until there is something to report."""
+    def advance(self, reply: Reply) -> Report | None:
+        """Follow the reply to the last report, and train until there is something to report, or a turn has ended."""
         if isinstance(reply, Prune):
             self.update(status="finished", pruned=True, val=self.trial.result.milestone_values[-1])
             return Ended(self.trial)
@@ -76,7 +90,12 @@ class TrialRunner:
 
         trainer = self.trainer
         milestone = self._next_milestone()
-        trainer.run(until=milestone, seconds=self._seconds_between_checkpoints())
+        if not self.takes_turns:
+            trainer.run(until=milestone, seconds=self._seconds_between_checkpoints())
+        elif not self._take_turn(milestone):
+            return None
+        if trainer.stepper.eager_because:
+            self._warn(f"The model trains eagerly and not as a CUDA graph, because {trainer.stepper.eager_because}.")
         self.trial = self.progress()
         if milestone is not None and (trainer.step == milestone or trainer.done):
             return self._milestone()
@@ -94,6 +113,16 @@ class TrialRunner:
 
     def update(self, **fields: Any) -> None:
         self.trial = replace(self.trial, result=replace(self.trial.result, **fields))
+
+    def _take_turn(self, milestone: int | None) -> bool:
+        """Returns whether a report is due."""
+        if self._checkpoint_due is None:
+            self._checkpoint_due = time.monotonic() + self._seconds_between_checkpoints()
+        self.trainer.take_turn(milestone)
+        if time.monotonic() > self._checkpoint_due:
+            self._checkpoint_due = None
+            return True
+        return self.trainer.done or self.trainer.step == milestone
 
     def _warn(self, warning: str) -> None:
         if warning not in self.trial.result.warnings:
@@ -128,6 +157,9 @@ class TrialRunner:
             lr_factor=spec.lr_factor,
             schedule_fraction=spec.schedule_fraction,
             order_seed=spec.seed + ORDER_SEED_STRIDE * spec.number if spec.parents else None,
+            splits=self.splits,
+            ranks=self.ranks,
+            capture=self.takes_turns,
         )
 
     def _aim(self) -> None:
@@ -144,7 +176,9 @@ class TrialRunner:
     def _device_label(self, gpus: float) -> str:
         label = f"{socket.gethostname()} {self.trainer.device.type}"
         visible = os.environ.get("CUDA_VISIBLE_DEVICES")
-        return f"{label} gpu {visible}" if gpus and visible else label
+        if not gpus or not visible:
+            return label
+        return f"{label} gpu {','.join(self.ranks.gather(visible))}"
 
     def _next_milestone(self) -> int | None:
         """Its step."""

@@ -18,7 +18,7 @@ from paretosweep.executors.ray.actor import Actor
 from paretosweep.executors.ray.environment import environment
 from paretosweep.executors.ray.nodes import Cluster
 from paretosweep.job.scratch import scratch_folder
-from paretosweep.worker.messages import Continue, Ended
+from paretosweep.worker.messages import Continue, Deferred, Ended, Report
 
 TUNE_SETTINGS = {
     "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",
@@ -36,9 +36,10 @@ PROGRESS_TIME_FRACTION = 0.02  # measuring a large front takes a while, so it is
 
 @dataclass
 class _LiveTrial:
-    number: int
+    """One of Tune's trials, which lasts while its actor holds any of ours."""
+
+    began: dict[int, float]  # when each of ours was assigned, by its number
     actor: Any = None
-    began: float = field(default_factory=time.monotonic)
     last_heard: float = field(default_factory=time.monotonic)
     overtime: str | None = None  # why the driver has killed it
 
@@ -74,7 +75,7 @@ class Searcher(_Unpicklable, tune.search.Searcher):
         number = self.session.next_trial()
         if number is None:
             return None if self.live else self.FINISHED  # a running trial may yet need a retry
-        self.live[trial_id] = _LiveTrial(number)
+        self.live[trial_id] = _LiveTrial({number: math.inf})
         return {"trial": number}
 
     def set_search_properties(self, *_: Any, **__: Any) -> bool:
@@ -105,14 +106,21 @@ class Relay(_Unpicklable, tune.Callback):
         with self._keeping_errors():
             if live.actor is None:
                 live.actor = message
-                live.began = live.last_heard
-                live.actor.assign.remote(self.session.assignment(live.number, self.cluster.gpus))
-                return
-            if isinstance(message, Ended):
-                del self.live[trial.trial_id]
-            reply = self.session.receive(message)
-            if not isinstance(reply, Continue):
-                live.actor.reply.remote(reply)
+                self._assign(live, list(live.began))
+            else:
+                self._receive(trial.trial_id, message)
+            if live.began:
+                self._assign(live, self.session.fill_pack(len(live.began)))
+
+    def _receive(self, trial_id: str, report: Report) -> None:
+        live = self.live[trial_id]
+        if isinstance(report, Ended | Deferred):
+            del live.began[report.trial.number]
+        if not live.began:
+            del self.live[trial_id]
+        reply = self.session.receive(report)
+        if not isinstance(reply, Continue):
+            live.actor.reply.remote(report.trial.number, reply)
 
     def on_trial_error(self, iteration: int, trials: list, trial: Any, **_: Any) -> None:
         live = self.live.pop(trial.trial_id, None)
@@ -120,11 +128,14 @@ class Relay(_Unpicklable, tune.Callback):
             return
         last_line = str(trial.get_error() or "").strip().rpartition("\n")[2]
         with self._keeping_errors():
-            if live.overtime:
-                self.session.fail(live.number, live.overtime)
+            number, *others = live.began
+            if others:
+                self.session.split_pack(list(live.began))
+            elif live.overtime:
+                self.session.fail(number, live.overtime)
             else:
                 cause = f"Its process kept dying, perhaps for lack of memory. Ray says: {last_line[:500]}"
-                self.session.worker_died(live.number, cause)
+                self.session.worker_died(number, cause)
 
     def on_step_begin(self, iteration: int, trials: list, **_: Any) -> None:
         try:
@@ -142,13 +153,18 @@ class Relay(_Unpicklable, tune.Callback):
             spent = time.monotonic() - now
             self._next_progress = now + max(SECONDS_BETWEEN_PROGRESS, spent / PROGRESS_TIME_FRACTION)
 
+    def _assign(self, live: _LiveTrial, numbers: list[int]) -> None:
+        for number in numbers:
+            live.began[number] = time.monotonic()
+            live.actor.assign.remote(self.session.assignment(number, self.cluster.gpus))
+
     def _assigned(self) -> list[_LiveTrial]:
         return [live for live in self.live.values() if live.actor is not None]
 
     def _kill_overtime(self, now: float) -> None:
         for live in self._assigned():
             if live.overtime is None:
-                live.overtime = self.session.overtime(now - live.began, now - live.last_heard)
+                live.overtime = self.session.overtime(now - min(live.began.values()), now - live.last_heard)
                 if live.overtime:
                     ray.kill(live.actor)
 
@@ -166,7 +182,7 @@ def fit(cluster: Cluster, session: Session, interrupts: Interrupts) -> None:
     relay = Relay(searcher, interrupts)
     with environment(**TUNE_SETTINGS), patches.applied(patches.TUNE), _silenced("ray"):
         tuner = tune.Tuner(
-            tune.with_resources(Actor, {"cpu": cluster.cpus, "gpu": cluster.gpus}),
+            tune.with_resources(Actor, _resources(cluster)),
             tune_config=tune.TuneConfig(search_alg=searcher, num_samples=-1, reuse_actors=True),
             run_config=tune.RunConfig(
                 name=session.run.id,
@@ -181,6 +197,14 @@ def fit(cluster: Cluster, session: Session, interrupts: Interrupts) -> None:
     if relay.error:
         raise relay.error
     cluster.listener(session.progress())
+
+
+def _resources(cluster: Cluster) -> Any:
+    """The actor of a data-parallel trial only leads its ranks, which take a GPU each on its node."""
+    ranks = cluster.resources.ranks
+    if ranks == 1:
+        return {"cpu": cluster.cpus, "gpu": cluster.gpus}
+    return tune.PlacementGroupFactory([{"CPU": cluster.cpus}, *[{"GPU": 1}] * ranks], strategy="STRICT_PACK")
 
 
 @contextlib.contextmanager

@@ -146,3 +146,14 @@ def test_a_worker_that_lost_its_gpu_is_replaced_and_costs_the_next_trial_no_retr
     trials = ps.load(tmp_path / "runs/test").trials
     assert trials["status"].tolist() == ["failed", "finished"]
     assert "CUBLAS_STATUS_EXECUTION_FAILED" in trials["error"][0]
+
+
+def test_a_pack_that_dies_is_split_and_costs_its_trials_no_retry(tmp_path):
+    train = {"steps": 60, "batch_size": 64, "lr": 0.02}
+    values = job("dies_once", {"marker": str(tmp_path / "died")}, rays=4, placement="even", train=train)
+    values |= {"resources": {"pack": 4, "concurrency": 1, "gpus": 0}, "limits": {"retries": 0}}
+    printed = process("run", write_job(tmp_path, values | {"mlflow": {"enabled": False}}), cwd=tmp_path)
+    assert "Packs now hold up to 2" in printed.stderr
+    alone = ps.run(inline(values), tmp_path / "alone", set={"resources.pack": False})
+    columns = ["trial", "status", "val_a", "val_b"]
+    assert ps.load(tmp_path / "runs/test").trials[columns].equals(alone.trials[columns])
