@@ -24,7 +24,9 @@ class CudaGraph:
         current = torch.cuda.current_stream()
         # Graphs that run side by side need a stream each, since cuBLAS keeps one workspace for a stream.
         stream = None if current == torch.cuda.default_stream() else current
-        with torch.cuda.stream(current), torch.cuda.graph(self._graph, stream=stream):
+        # A loader's thread may pin memory meanwhile.
+        capturing = torch.cuda.graph(self._graph, stream=stream, capture_error_mode="thread_local")
+        with torch.cuda.stream(current), capturing:  # a capture that fails does not put the stream back
             self.output = function()
 
     def replay(self) -> None:

@@ -22,7 +22,7 @@ from paretosweep.worker.worker import Worker
 
 
 class Lane:
-    """One trial's random state and, on a GPU, its stream."""
+    """One trial's random state and, on a GPU, its stream. The next trial reuses it, since torch has few streams."""
 
     def __init__(self, has_gpu: bool) -> None:
         self._random: dict[str, Any] | None = None
@@ -30,6 +30,9 @@ class Lane:
         if has_gpu:  # a graph reads its seed from the state that it was captured with, so graphs must not share one
             self._generator = torch.cuda.default_generators[torch.cuda.current_device()]
             self._generator_state = self._generator.clone_state()
+
+    def reset(self) -> None:
+        self._random = None
 
     @contextlib.contextmanager
     def entered(self) -> Iterator[None]:
@@ -80,6 +83,7 @@ class Pack:
         self.device_failed = False
         self._first_worker = Worker(loader)
         self._members: deque[Member] = deque()
+        self._free_lanes: list[Lane] = []
 
     @property
     def is_empty(self) -> bool:
@@ -89,12 +93,15 @@ class Pack:
         worker = self._first_worker.sibling()
         worker.assign(assignment)
         lane = None
-        if assignment.run.job.resources.pack:
+        if self._free_lanes:
+            lane = self._free_lanes.pop()
+        elif assignment.run.job.resources.pack:
             lane = Lane(has_gpu=bool(assignment.gpus) and torch.cuda.is_available())
         self._members.append(Member(assignment.spec.number, worker, lane))
 
     def clear(self) -> None:
-        self._members.clear()
+        while self._members:
+            self._remove_last()
 
     def reply(self, number: int, reply: Reply) -> None:
         for member in self._members:
@@ -110,10 +117,16 @@ class Pack:
             report = member.take_turn()
         if not isinstance(report, Ended):
             return report
-        self._members.pop()
+        self._remove_last()
         self.device_failed = member.worker.device_failed
         if self.device_failed and self._members:  # an error on the device may surface in any trial's turn
             raise SweepError(f"A pack has lost its GPU. Run the sweep again to resume it.\n{report.trial.result.error}")
         if member.worker.ran_out_of_memory and self._members:
             return Deferred(Trial(report.trial.spec), pack_size=len(self._members))
         return report
+
+    def _remove_last(self) -> None:
+        lane = self._members.pop().lane
+        if lane is not None:
+            lane.reset()
+            self._free_lanes.append(lane)
