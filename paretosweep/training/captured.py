@@ -32,6 +32,9 @@ TOLERANCE = 0.01  # of a step's length: kernels that add in any order make Adam'
 class CapturingStepper(Stepper):
     """Replays its steps once a graph has matched the eager step, and else says why not in `eager_because`."""
 
+    _graph: Any
+    _captured: dict[str, list[Tensor]]
+
     def __init__(self, *arguments: Any) -> None:
         super().__init__(*arguments)
         self._graph_class = GRAPHS[self.context.device.type]
@@ -162,8 +165,8 @@ class CapturingStepper(Stepper):
         return self._graph.output.clone()
 
     def _drop_graph(self) -> None:
-        self._graph: Any = None
-        self._captured: dict[str, list[Tensor]] = {}
+        self._graph = None
+        self._captured = {}
         self._matches = 0
         self._may_have_moved = False
 
