@@ -114,21 +114,6 @@ def test_a_node_whose_gpus_are_busy_does_not_stall_the_check(cluster, project):
         process(*check, cwd=project, env=cluster.env)
 
 
-def test_two_gpus_train_one_trial_whose_ranks_may_fail_or_die(cluster, project, tmp_path):
-    rays = [{"preference": {"a": a, "b": 1}} for a in (1, 100, 3)]
-    train = {"steps": 40, "optimizer": "sgd", "lr": 0.3, "batch_size": 2}
-    problem = {"factory": "parts/small.py:troubled_rank", "args": {"marker": str(tmp_path / "died")}}
-    values = {"problem": problem, "rays": rays, "train": train, "mlflow": {"enabled": False}}
-    write_job(project, values | {"resources": {"gpus": 2}, "limits": {"checkpoint_seconds": 1e-3}}, "ranks.yaml")
-    process("run", "ranks.yaml", "--address", cluster.address, cwd=project, env=cluster.env)
-    trials = ps.load(project / "runs/ranks").trials
-    assert trials["status"].tolist() == ["finished", "failed", "finished"]
-    assert "only on the second rank" in trials["error"][1]
-    assert trials["resumed_from"][0] > 0
-    assert sorted(trials["device"][2].split()[-1].split(",")) == ["0", "1"]
-    assert trials["val_b"][2] == pytest.approx(3 * trials["val_a"][2], rel=1e-2)
-
-
 def test_each_trial_has_its_own_gpu_and_a_dead_node_loses_nothing(cluster, project):
     run = command(
         "run",

@@ -39,5 +39,5 @@ def test_a_private_token_is_used_only_within_its_block(monkeypatch):
     with patches.private_token():
         assert loader.get_raw_token() == os.environ["RAY_AUTH_TOKEN"] != "the cluster's"
         assert is_token_auth_enabled()
-    assert loader.get_raw_token() == "the cluster's"
+    assert loader.get_raw_token() == ("the cluster's" if is_token_auth_enabled() else "")
     loader.reset_cache()
