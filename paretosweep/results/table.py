@@ -14,25 +14,26 @@ from paretosweep.store.trial import Trial, as_matrix
 ROUNDING = 1e-6  # a smaller relative change from the baseline is no change
 SPLITS = ("train", "val", "test")  # which have columns even where the problem lacks them
 TAIL = 0.025  # on each side of an interval
+TEXT = pd.StringDtype("pyarrow", na_value=np.nan)  # which is what "str" means from pandas 3 on
 TYPES = {
     "trial": "int64",
-    "status": "str",
-    "error": "str",
-    "method": "str",
+    "status": TEXT,
+    "error": TEXT,
+    "method": TEXT,
     "seed": "int64",
     "on_front": "bool",
     "pruned": "bool",
-    "role": "str",
-    "start": "str",
-    "parents": "str",
+    "role": TEXT,
+    "start": TEXT,
+    "parents": TEXT,
     "steps": "int64",
     "best_step": "int64",
     "resumed_from": "int64",
     "seconds": "float64",
     "finished_at": "float64",
-    "device": "str",
+    "device": TEXT,
     "miss": "float64",
-    "mlflow_run_id": "str",
+    "mlflow_run_id": TEXT,
 }
 
 

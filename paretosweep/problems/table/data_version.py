@@ -9,6 +9,7 @@ import pandas as pd
 
 from paretosweep.problems.table.options import column_key
 from paretosweep.problems.table.reading.categories import plain_values
+from paretosweep.problems.table.reading.cells import TEXT
 
 
 class DataVersion:
@@ -22,7 +23,7 @@ class DataVersion:
         digest = hashlib.sha256()
         if isinstance(used, pd.Categorical):
             codes, seen = pd.factorize(used)
-            digest.update(json.dumps(plain_values(pd.Series(seen, dtype="str")).tolist()).encode())
+            digest.update(json.dumps(plain_values(pd.Series(seen, dtype=TEXT)).tolist()).encode())
             used = codes
         numbers = np.add(used, 0.0, dtype="<f8")  # adding zero turns −0 into 0
         numbers[np.isnan(numbers)] = np.nan  # there are many bit patterns of NaN

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from paretosweep.problems.table.reading.cells import BOOLEANS, NO_VALUE, Cells
+from paretosweep.problems.table.reading.cells import BOOLEANS, NO_VALUE, TEXT, Cells
 
 WHOLE = r"-?(?:0|[1-9]\d*)"
 
@@ -41,8 +41,8 @@ def as_categorical(parts: list[Cells], files: list[pd.Series]) -> pd.Categorical
 
 def find_known(known: list[str], names: pd.Index, stored_as_numbers: bool) -> np.ndarray:
     """The position in `known` of each of `names`, or −1: by its spelling, or else by its value if that is unique."""
-    trained = pd.Series(known, dtype="str")
-    given = pd.Series(names, dtype="str")
+    trained = pd.Series(known, dtype=TEXT)
+    given = pd.Series(names, dtype=TEXT)
     by_spelling = _positions(trained, given)
     trained = plain_values(trained)
     given = plain_values(given)

@@ -14,6 +14,7 @@ from paretosweep.problems.table.reading.raw_table import RawTable
 # Missing among numbers and dates, but a category like any other among words.
 NO_VALUE = ["na", "n/a", "nan", "nat", "null", "none", "-", "--", "–", "—", ".", "#n/a", "<na>", "inf", "-inf"]
 BOOLEANS = {"false": "0", "true": "1"}
+TEXT = pd.StringDtype("pyarrow", na_value=np.nan)  # which is what "str" means from pandas 3 on
 
 
 class Cells:
@@ -41,8 +42,8 @@ class Cells:
     @cached_property
     def words(self) -> pd.Series:
         """The distinct cells that are not missing, trimmed and in lower case, by their place in `distinct`."""
-        cells = pd.Series(self.distinct.dictionary, dtype="str").str.rstrip("\0").str.strip().str.lower()
-        if not cells.str.isascii().all():
+        cells = pd.Series(self.distinct.dictionary, dtype=TEXT).str.rstrip("\0").str.strip().str.lower()
+        if cells.str.contains(r"[^\x00-\x7f]").any():
             cells = cells.str.normalize("NFKC")
         missing = ["", *(text.lower() for text in self.reading.missing)]
         if self.holds_numbers:

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from paretosweep.problems.table.reading.cells import BOOLEANS, Cells
+from paretosweep.problems.table.reading.cells import BOOLEANS, TEXT, Cells
 
 _NUMBER = r"^[-+]?(?:\d+(?:D\d*)?|D\d+|[1-9]\d{0,2}(?:G\d{2,3})*G\d{3}(?:D\d*)?)(?:e[-+]?\d+)?%?$"
 NUMBER = {  # by decimal mark; G separates groups of digits
@@ -30,7 +30,7 @@ def parse_numbers(cells: Cells, earlier_mark: str | None) -> tuple[np.ndarray, s
         digits = bare.str.replace(f"[^-+e0-9{mark or ''}]", "", regex=True).str.replace(",", ".")
         parsed = pd.Series(pa.array(digits).cast(pa.float64()).to_numpy(), index=bare.index)
         numbers = cells.per_row(parsed / np.where(bare.str.endswith("%"), 100, 1))
-    markers = pd.to_numeric(pd.Series(cells.reading.missing, dtype="str"), errors="coerce").dropna()
+    markers = pd.to_numeric(pd.Series(cells.reading.missing, dtype=TEXT), errors="coerce").dropna()
     missing = np.isinf(numbers) | np.isin(numbers, markers)
     return (np.where(missing, np.nan, numbers) if missing.any() else numbers), mark
 
