@@ -36,5 +36,6 @@ lint: .venv/.installed-dev
 $(LOWEST)/.installed: pyproject.toml
 	$(PYTHON) -m venv $(LOWEST)
 	sed -nE '/"torch/d; s/^    "([a-z-]+)(\[.*\])?>=([0-9.]+).*/\1==\3/p' pyproject.toml > $(LOWEST)/bounds.txt
+	echo 'sqlalchemy<2.1' >> $(LOWEST)/bounds.txt # MLflow 3.8 needs it, but does not say so
 	$(LOWEST)/bin/pip install --quiet --constraint $(LOWEST)/bounds.txt '$(TORCH)' --editable '.[dev]'
 	touch $@
