@@ -57,7 +57,9 @@ class Column:
         return categories.as_categorical(self.parts, [categories.spellings(cells) for cells in self.parts])
 
     def categories(self, optional_suffix: str = "") -> pd.Categorical:
-        files = [categories.spellings(cells).str.removesuffix(optional_suffix) for cells in self.parts]
+        files = [categories.spellings(cells) for cells in self.parts]
+        if optional_suffix:  # for an empty one, pandas 2.3 removes the whole text
+            files = [names.str.removesuffix(optional_suffix) for names in files]
         return categories.as_categorical(self.parts, categories.merge_spellings(files))
 
 

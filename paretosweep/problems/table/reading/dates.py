@@ -10,6 +10,7 @@ YEAR_FIRST = r"^\d{4}[-/.]\d\d?[-/.]\d\d?(?:[t ].*)?$"
 YEAR_LAST = r"^\d\d?[-/.]\d\d?[-/.](?:\d\d|\d{4})(?:[ ,].*)?$"
 NAMED_MONTH = rf"^(?:[a-z]+,? )?(?:\d\d?[a-z.]*[- ]{MONTH}|{MONTH}\.? \d\d?[a-z]*)[-., ]+\d{{2,4}}\b"
 DATE = f"{YEAR_FIRST}|{YEAR_LAST}|{NAMED_MONTH}"
+PLACEHOLDER = r"^(?:9999-12-31|0001-01-01)"  # missing, and beyond what pandas 2.3 can parse
 SHORT_YEAR = r"^\d\d?[-/. ]\w+[-/. ]\d\d\b"
 
 
@@ -23,7 +24,7 @@ def parse_dates(cells: Cells, earlier_order: str | None) -> tuple[np.ndarray, st
     """Each row's days since 1970 or NaN, and the order. `earlier_order` is what this column had in another file."""
     if cells.holds_dates:
         return _days(pd.to_datetime(cells.stored.to_pandas(), utc=True)), earlier_order
-    values = cells.values
+    values = cells.values[~cells.values.str.contains(PLACEHOLDER)]
     date_format = cells.reading.date_format
     order = earlier_order
     parsed = _timestamps(values, "ISO8601")
