@@ -41,8 +41,8 @@ def from_frame(frame: pd.DataFrame) -> RawTable:
     def read(position: int) -> pa.ChunkedArray:
         column = frame.iloc[:, position]
         try:
-            return pa.chunked_array(column)
+            return pa.chunked_array(pa.array(column))
         except (pa.ArrowException, OverflowError, TypeError):  # an Arrow column has one type
-            return pa.chunked_array(column.astype("string"))
+            return pa.chunked_array(pa.array(column.astype("string")))
 
     return RawTable("The table", list(frame), len(frame), read)
