@@ -15,7 +15,9 @@ from tests.conftest import FACTORIES, inline, job
 
 @pytest.fixture
 def job_with_breakpoint(tmp_path):
-    code = FACTORIES.read_text().replace("        calls.append(1)\n", "        calls.append(1)\n        breakpoint()\n")
+    code = FACTORIES.read_text().replace(
+        "        calls.append(1)\n", "        calls.append(1)\n        breakpoint()\n", 1
+    )
     (tmp_path / "model.py").write_text(code)
     return inline(job(problem=f"{tmp_path}/model.py:breaks_later", rays=1))
 
