@@ -12,6 +12,7 @@ from tests.conftest import job
 from tests.simulation import sweep
 
 
+@pytest.mark.xfail(mlflow.__version__.startswith("3.8."), reason="its pytorch flavour loads only pickles")
 def test_a_registered_model_loads_without_the_job(front, cli, tmp_path):
     row = json.loads(cli("pick", front.records.folder.root, "--register", "mine", "--json"))
     problem = factories.regression()
