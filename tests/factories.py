@@ -301,3 +301,9 @@ def dies_once(marker):
 
     problem.losses = losses
     return problem
+
+
+def lending_by_metrics():
+    problem = lending()
+    problem.front = {"accuracy": "max", "gap": "min"}
+    return problem

@@ -80,3 +80,13 @@ def test_the_default_pick_is_no_classifier_with_one_answer(tmp_path):
     assert min(approved) < 0.05
     assert approved[front.pick()["trial"]] > 0.2
     assert approved[front.pick(best="gap")["trial"]] < 0.05
+
+
+def test_worst_and_a_preference_may_name_objectives_where_metrics_span_the_front(tmp_path):
+    values = job("lending_by_metrics", rays=4, train={"steps": 60, "batch_size": 512, "lr": 0.05})
+    front = sweep(values, tmp_path / "metrics")
+    assert front.axes.names == ["accuracy", "gap"]
+    assert front.pick(preference={"error": 1, "soft_gap": 0})["val_error"] == front.trials["val_error"].min()
+    with pytest.raises(ps.InputError, match="'eror' is not an objective or an axis"):
+        front.pick(preference={"eror": 1})
+    assert sweep(values | {"worst": {"error": 1}}, tmp_path / "losses").axes.names == ["error", "soft_gap"]
