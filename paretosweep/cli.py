@@ -29,6 +29,13 @@ Best = Annotated[str | None, Option(metavar="NAME", help="Be best at this; add :
 Preference = Annotated[list[str] | None, Option(metavar="NAME=W,...", help="Weights for the front's axes.")]
 Reading = Annotated[list[str] | None, Option("--read", metavar="KEY=VALUE", help="An option for reading TABLE.")]
 Confidence = Annotated[float, Option(help="For certifying the bounds on calibration rows; 0 skips that.")]
+Start = Annotated[
+    str | None,
+    Option(
+        "--from", metavar="WEIGHTS", help="Safetensors, a state dict, an adapter, or DIR:TRIAL. [default: as built]"
+    ),
+]
+Pretrained = Annotated[str | None, Option(metavar="FOLDER", help="Write a folder that peft or transformers loads.")]
 Number = Annotated[int | None, Option(metavar="N", help="Take this very trial.")]
 
 
@@ -118,7 +125,7 @@ def submit(
 @app.command()
 def improve(
     job: JobFile,
-    weights: Annotated[str, Option("--from", metavar="WEIGHTS", help="Safetensors, a state dict, or DIR:TRIAL.")],
+    weights: Start = None,
     out: Out = None,
     address: Address = None,
     changes: Changes = None,
@@ -170,6 +177,7 @@ def pick(
     confidence: Confidence = 0.95,
     trial: Number = None,
     save: Annotated[str | None, Option(metavar="FILE", help="Write its weights as safetensors.")] = None,
+    save_pretrained: Pretrained = None,
     register: Annotated[str | None, Option(metavar="NAME", help="Put it into the MLflow model registry.")] = None,
     as_json: Json = False,
 ) -> None:
@@ -181,8 +189,15 @@ def pick(
     notes = {}
     row = _chosen(front, trial, where, best, preference, confidence)
     if save:
+        from paretosweep.results.models import needs_base
+
         front.save(row["trial"], save)
         notes["saved"] = save
+        if needs_base(front, front.record(row["trial"])):
+            notes["left_out"] = "the frozen base, which the problem builds. Load the file with strict=False."
+    if save_pretrained:
+        front.save(row["trial"], save_pretrained, pretrained=True)
+        notes["saved_pretrained"] = save_pretrained
     if register:
         notes["registered"] = front.register(row["trial"], register)
     terminal.show_pick(front, row, where or [], notes, as_json)

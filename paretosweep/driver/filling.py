@@ -27,6 +27,7 @@ from paretosweep.tracking.uris import sweep_tracking_uri, tracking_uri
 from paretosweep.training import weights
 from paretosweep.training.loop import Trainer
 from paretosweep.training.seeding import isolated_randomness
+from paretosweep.worker.base_model import load_baseline, require_base
 from paretosweep.worker.fingerprint import fingerprint
 from paretosweep.worker.interpolating import evaluate_interpolation
 from paretosweep.worker.loader import ProblemLoader
@@ -143,10 +144,14 @@ class Filler:
         changes = data_differences(self.sweep.info.data, fingerprint(trainer))
         if changes and job.problem == self.run.job.problem:
             raise InputError(f"The sweep was trained on other data: {changes[0]}. Put the original back to fill it.")
-        if self.sweep.baseline:
+        base = self.sweep.info.base_digest
+        if base is not None and base == parent.result.frozen_digest:
+            require_base(trainer.model, base)
+        if self.sweep.header.baseline_digest:
             baseline = self.sweep.records.folder.read("weights/baseline.safetensors")
-            weights.restore(trainer.model, weights.from_bytes(baseline, "weights/baseline.safetensors"))
+            load_baseline(trainer.model, baseline, "weights/baseline.safetensors")
             trainer.state.rebase_frozen()
+        if self.sweep.baseline:
             self._baseline = resample_splits(trainer, self.sweep.info.objectives)
         self._trainer = trainer
         self._trainer_is_for = family

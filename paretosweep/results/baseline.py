@@ -10,16 +10,19 @@ from typing import Any
 import torch
 
 from paretosweep.errors import InputError
-from paretosweep.results.models import whole_weights
+from paretosweep.results.models import stored_weights
 from paretosweep.results.sweep import SweepResults
 from paretosweep.store.records import Records
 from paretosweep.training import weights
 
+ADAPTER_FILE = "adapter_model.safetensors"
 ADVICE = "Save it with torch.save(model.state_dict(), FILE)."
 
 
-def read_baseline(source: str | os.PathLike[str] | Mapping[str, Any]) -> bytes:
-    """A state dict, a file with one, or `SWEEP:TRIAL`, as safetensors."""
+def read_baseline(source: str | os.PathLike[str] | Mapping[str, Any] | None) -> bytes:
+    """A state dict, a file with one, a peft adapter's folder or `SWEEP:TRIAL`, as safetensors. None is empty."""
+    if source is None:
+        return weights.to_bytes({})
     state = source if isinstance(source, Mapping) else _read(os.fspath(source))
     for key in ("state_dict", "model_state_dict", "model"):  # a training checkpoint holds more than weights
         if isinstance(state, Mapping) and isinstance(state.get(key), Mapping):
@@ -32,6 +35,8 @@ def read_baseline(source: str | os.PathLike[str] | Mapping[str, Any]) -> bytes:
 
 def _read(source: str) -> Any:
     path = Path(source).expanduser()
+    if (path / ADAPTER_FILE).is_file():
+        path /= ADAPTER_FILE
     if not path.is_file():
         return weights.from_bytes(_weights_of_trial(source), source)
     with contextlib.suppress(InputError):
@@ -50,8 +55,8 @@ def _weights_of_trial(source: str) -> bytes:
     folder, _, number = source.rpartition(":")
     if number.isdigit():
         sweep = SweepResults(Records(folder))
-        return whole_weights(sweep, sweep.record(int(number)))
+        return stored_weights(sweep, sweep.record(int(number)))
     if "://" not in source and not Path(source).expanduser().is_dir():
         raise InputError(f"--from: there is no file {source!r}. Give weights, or a trial as in runs/a:3.")
     sweep = SweepResults(Records(source))
-    return whole_weights(sweep, sweep.record(sweep.pick()["trial"]))
+    return stored_weights(sweep, sweep.record(sweep.pick()["trial"]))

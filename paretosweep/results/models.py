@@ -19,12 +19,13 @@ from paretosweep.store.trial import Trial
 from paretosweep.training import weights
 from paretosweep.training.problem import Problem
 from paretosweep.training.seeding import build_model, isolated_randomness
+from paretosweep.worker.base_model import require_base
 from paretosweep.worker.interpolating import plain_interpolation
 from paretosweep.worker.loader import ProblemLoader
 
 
-def whole_weights(sweep: SweepResults, trial: Trial) -> bytes:
-    """The trial's trained weights together with the frozen ones, which a sweep stores once."""
+def stored_weights(sweep: SweepResults, trial: Trial) -> bytes:
+    """The trial's trained weights, with the frozen ones unless they are a base, which only the problem can build."""
     trained = trained_weights(sweep, trial)
     frozen = sweep.records.frozen_weights(trial)
     if frozen is None:
@@ -80,20 +81,29 @@ def stored_problem(header: Header, job: Job, trial: Trial) -> Iterator[Problem]:
 
 def load_model(sweep: SweepResults, job: Job, trial: Trial) -> nn.Module:
     """The trial's model, on the CPU and in eval mode. That of a table needs none of the sweep's code."""
-    data = whole_weights(sweep, trial)
+    data = stored_weights(sweep, trial)
     predictor = table_predictor(data)
     if predictor is not None:
         with isolated_randomness():
-            return _restored(predictor.model(), data, trial)
+            return restored(predictor.model(), data, trial)
     with stored_problem(sweep.header, job, trial) as problem:
-        return model_of(problem, data, trial)
+        return restored(new_model(sweep, problem, trial), data, trial)
 
 
-def model_of(problem: Problem, data: bytes, trial: Trial) -> nn.Module:
-    return _restored(build_model(problem, trial.spec.seed), data, trial)
+def new_model(sweep: SweepResults, problem: Problem, trial: Trial) -> nn.Module:
+    """The model that the trial's stored weights belong into."""
+    model = build_model(problem, trial.spec.seed)
+    if needs_base(sweep, trial):
+        require_base(model, str(sweep.info.base_digest))
+    return model
 
 
-def _restored(model: nn.Module, data: bytes, trial: Trial) -> nn.Module:
+def needs_base(sweep: SweepResults, trial: Trial) -> bool:
+    """Whether the trial's stored weights lack a frozen base."""
+    return sweep.info.base_digest is not None and trial.result.frozen_digest == sweep.info.base_digest
+
+
+def restored(model: nn.Module, data: bytes, trial: Trial) -> nn.Module:
     weights.restore(model.cpu(), weights.from_bytes(data, _source(trial)))
     model.eval()
     return model

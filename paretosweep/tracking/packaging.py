@@ -39,7 +39,7 @@ def package(sweep: SweepResults, job: Job, trial: Trial, folder: Path) -> Path:
     code = [shutil.copy(served.__file__, folder / f"{LOADER}.py")]
     requirements = REQUIREMENTS
     flavours = Model()
-    weights = models.whole_weights(sweep, trial)
+    weights = models.stored_weights(sweep, trial)
     predictor = models.table_predictor(weights)
     if predictor is not None:
         signature = _save_table_model(predictor, weights, data)
@@ -48,8 +48,13 @@ def package(sweep: SweepResults, job: Job, trial: Trial, folder: Path) -> Path:
         requirements = REQUIREMENTS + TABLE_REQUIREMENTS
     else:
         with models.stored_problem(sweep.header, job, trial) as problem:
+            if isinstance(problem.val, Mapping):
+                raise InputError(
+                    "--register: only the `step` knows this model's input. Use --save or --save-pretrained."
+                )
             inputs, _ = next(as_split("val", problem.val, torch.device("cpu"), 0).in_order(EXAMPLE_ROWS))
-            signature = _export(models.model_of(problem, weights, trial), inputs, data)
+            model = models.restored(models.new_model(sweep, problem, trial), weights, trial)
+            signature = _export(model, inputs, data)
         flavours.add_flavor("pytorch", model_data="data/data", pytorch_version=str(torch.__version__), code=None)
     mlflow.pyfunc.save_model(
         folder / "model",

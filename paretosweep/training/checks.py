@@ -13,13 +13,13 @@ from paretosweep.methods.loss_window import require_loss, require_losses
 from paretosweep.training import weights
 from paretosweep.training.comparing import rounding_tolerance
 from paretosweep.training.eval_mode import evaluating
-from paretosweep.training.evaluation import Evaluator
 from paretosweep.training.joining import ADVICE, BatchingError
 from paretosweep.training.model_state import ModelState
 from paretosweep.training.problem import Problem
 from paretosweep.training.seeding import build_model, isolated_randomness
 from paretosweep.training.settings import Settings
 from paretosweep.training.splits import Split
+from paretosweep.training.step_evaluation import AnyEvaluator
 from paretosweep.training.stepper import Stepper
 
 SEEDS = 8  # evaluations that measure the noise of a model that is random in eval mode
@@ -34,7 +34,7 @@ class Checked(Protocol):
     splits: dict[str, Split]
     state: ModelState
     stepper: Stepper
-    evaluator: Evaluator
+    evaluator: AnyEvaluator
 
 
 def require_batch_independence(trainer: Checked) -> None:
@@ -42,12 +42,30 @@ def require_batch_independence(trainer: Checked) -> None:
 
     If the scored splits each fit into one batch, their values are those of one call, whatever the model does.
     """
-    evaluator = trainer.evaluator
-    for name in ("val", "test", "calibration"):
-        if name in trainer.splits and _has_several_batches(trainer, name):
-            evaluator.evaluate(trainer.state, name)  # this refuses the outputs that cannot be joined
-            _compare_batch_sizes(trainer, name)
-            return
+    name = _split_of_several_batches(trainer)
+    if name is None:
+        return
+    trainer.evaluator.evaluate(trainer.state, name)  # this refuses the outputs that cannot be joined
+    difference = _compare_batch_sizes(trainer, name)
+    if difference:
+        raise BatchingError(f"{difference} So the model or the `summary` mixes the rows of a batch. {ADVICE}")
+
+
+def batch_size_warnings(trainer: Checked) -> list[str]:
+    """The same for a `step`. Its losses are means over batches, and some, such as contrastive ones, are meant so."""
+    name = _split_of_several_batches(trainer)
+    difference = name and _compare_batch_sizes(trainer, name)
+    if not difference:
+        return []
+    return [
+        f"Warning: {difference} If it is a mean over rows or tokens, return it as (mean, count). "
+        "If it needs the whole split, as a gap between groups does, give `losses` in place of `step`."
+    ]
+
+
+def _split_of_several_batches(trainer: Checked) -> str | None:
+    names = [name for name in trainer.splits if name != "train"]
+    return next((name for name in names if _has_several_batches(trainer, name)), None)
 
 
 def _has_several_batches(trainer: Checked, name: str) -> bool:
@@ -56,13 +74,13 @@ def _has_several_batches(trainer: Checked, name: str) -> bool:
         return len(list(itertools.islice(batches, 2))) > 1
 
 
-def _compare_batch_sizes(trainer: Checked, name: str) -> None:
+def _compare_batch_sizes(trainer: Checked, name: str) -> str | None:
+    """A sentence on a loss that differs between two batch sizes, if one does."""
     evaluator = trainer.evaluator
     split = trainer.splits[name]
 
     def values(split: Split, size: int, seed: int) -> dict[str, float]:
-        gathered = evaluator.gather_from(trainer.state, name, split, size, seed, verify=False)
-        return evaluator.score(gathered, with_metrics=False, seed=seed)
+        return evaluator.losses_at(trainer.state, name, split, size, seed)
 
     size = split.batch_size(evaluator.batch_size)
     other_size = size // 4 * 2 if size >= 4 else 2 * size  # about half, and even
@@ -72,19 +90,20 @@ def _compare_batch_sizes(trainer: Checked, name: str) -> None:
     except InputError:
         raise
     except Exception:  # the model or the collation takes only its own batch size
-        return
+        return None
     tolerance = rounding_tolerance(trainer.state.model)
     differing = [key for key in usual if _distance(usual, other, key) > tolerance * (abs(usual[key]) + 1e-3)]
     if not differing:
-        return
+        return None
     repeats = [values(split, size, seed) for seed in range(SEEDS)]
     for key in differing:
         noise = np.std([repeat.get(key, np.nan) for repeat in repeats], ddof=1)
         if _distance(usual, other, key) > DEVIATIONS * noise:
-            raise BatchingError(
+            return (
                 f"{key!r} on `{name}` is {usual[key]:.6g} with a batch size of {size}, and {other[key]:.6g} with "
-                f"{other_size}. So the model or the `summary` mixes the rows of a batch. {ADVICE}"
+                f"{other_size}."
             )
+    return None
 
 
 def _distance(first: Mapping[str, float], second: Mapping[str, float], key: str) -> float:
@@ -103,8 +122,8 @@ def require_new_model(trainer: Checked) -> None:
         # Frozen parameters may be shared, unless eval() merges an adapter into them.
         frozen = weights.frozen_names(state.model)
         before = state.unchanged()
-        with evaluating(state.model, before):
-            merged = before.keys() - state.unchanged().keys()
+        with evaluating(state):
+            merged = before - state.unchanged()
         for name in shared:
             if name not in frozen or name in merged:
                 raise InputError(

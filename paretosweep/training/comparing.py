@@ -24,6 +24,14 @@ def rounding_tolerance(model: nn.Module) -> float:
     return 1e-2  # TensorFloat-32 has ten bits of mantissa
 
 
+def equal(first: Tensor, second: Tensor) -> bool:
+    if first.shape != second.shape or first.dtype != second.dtype:
+        return False
+    if first.layout != torch.strided or second.layout != torch.strided:
+        return first.layout == second.layout and not (first.to_sparse() - second.to_sparse()).coalesce().values().any()
+    return torch.equal(first.to(second.device), second)
+
+
 def differ(first: Any, second: Any, tolerance: float) -> bool:
     """Whether any tensor, array or number of two trees differs by more than `tolerance`, relative to its norm."""
     left = _numeric_leaves(first)

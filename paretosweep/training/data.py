@@ -3,7 +3,7 @@
 import copy
 import itertools
 import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence, Sized
 from typing import Any
 
 import torch
@@ -27,17 +27,23 @@ __all__ = ["Batch", "LoaderSplit", "Split", "TensorSplit", "as_split"]
 
 
 class LoaderSplit(Split):
-    """A Dataset, or a DataLoader, which keeps its own batch size, order and collation."""
+    """A Dataset, or a DataLoader, which keeps its own batch size, order and collation.
+
+    With `whole_batches`, a batch is not taken apart: it is the inputs, and there is no target.
+    """
 
     has_data = True
 
-    def __init__(self, name: str, source: Any, device: torch.device, workers: int) -> None:
+    def __init__(self, name: str, source: Any, device: torch.device, workers: int, whole_batches: bool = False) -> None:
         self.name = name
+        self.whole_batches = whole_batches
         self.device = device
         self.workers = workers
         self.loader = source if isinstance(source, DataLoader) else None
         self.dataset = source if self.loader is None else source.dataset
         self.collate = getattr(source, "collate_fn", None) or default_collate
+        if whole_batches and self.collate is default_collate and hasattr(source, "with_format"):
+            self.dataset = _as_tensors(source)
         self.is_stream = isinstance(self.dataset, IterableDataset)
         self.rows = len(self.dataset) if hasattr(self.dataset, "__len__") else None
         if self.rows == 0:
@@ -64,7 +70,7 @@ class LoaderSplit(Split):
 
     def in_order(self, size: int) -> Iterator[Batch]:
         loader = self._make_loader(batch_size=size, generator=torch.Generator())
-        if loader.drop_last and self.name != "train":
+        if loader.drop_last and self.name.partition(".")[0] != "train":
             raise InputError(f"Problem: `{self.name}` drops its last batch, and so rows. Set drop_last=False.")
         if self.loader is not None and loader.generator is not None:
             loader.generator.manual_seed(0)  # every model sees the rows in one order, so that resamples pair up
@@ -72,6 +78,24 @@ class LoaderSplit(Split):
         if self._row_limit is None:
             return batches
         return _first_rows(batches, self._row_limit, loader.batch_size)
+
+    def batch_count(self, size: int) -> int | None:
+        if self._row_limit is not None:
+            return None
+        if self.rows is not None and self.loader is not None:
+            return len(self.loader)
+        return super().batch_count(size)
+
+    def cut(self, size: int, count: int) -> Iterator[Batch]:
+        has_own_batches = self.is_stream or (self.loader is not None and self.loader.batch_size is None)
+        if has_own_batches or self.batch_count(size) in (count, None):
+            return self.in_order(size)
+        is_complete = self._reads_each_item_once((SequentialSampler, RandomSampler))
+        order = range(self.rows or 0) if is_complete or self.loader is None else list(self.loader.sampler)
+        indices = [part.tolist() for part in torch.tensor(order).tensor_split(min(count, len(order)))]
+        if self.loader is None:
+            return map(self._as_pair, self._make_loader(batch_sampler=indices, generator=torch.Generator()))
+        return map(self._as_pair, self._like_loader(self.dataset, batch_sampler=indices))
 
     def shuffled(self, size: int, seed: int, skip: int) -> Iterator[Batch]:
         generator = torch.Generator().manual_seed(seed)
@@ -91,8 +115,9 @@ class LoaderSplit(Split):
     def rebatched(self, size: int) -> Split:
         if self.loader is None or self.loader.batch_size is None:
             return self
+        sampler = None if self.is_stream else self.loader.sampler
         split = copy.copy(self)
-        split.loader = self._like_loader(self.dataset, size, None if self.is_stream else self.loader.sampler)
+        split.loader = self._like_loader(self.dataset, batch_size=size, sampler=sampler)
         return split
 
     def sample(self, limit: int, groups: Callable[[Any], Tensor] | None) -> Split:
@@ -104,7 +129,7 @@ class LoaderSplit(Split):
             split.dataset = Subset(self.dataset, random_rows(self.rows, limit).tolist())
             split.rows = limit
         if self.loader is not None:
-            split.loader = self._like_loader(split.dataset, self.loader.batch_size, None)
+            split.loader = self._like_loader(split.dataset, batch_size=self.loader.batch_size)
         return split
 
     def excerpt(self, size: int) -> Excerpt | None:
@@ -117,7 +142,7 @@ class LoaderSplit(Split):
     def rows_per_item(self) -> list[int] | None:
         if self._rows_per_item is None and self._reads_each_item_once((SequentialSampler,)):
             singles = DataLoader(self.dataset, 1, collate_fn=self._collated, generator=torch.Generator())
-            self._rows_per_item = [_row_count(batch) for batch in singles]
+            self._rows_per_item = [row_count(batch) for batch in singles]
         return self._rows_per_item
 
     def _reads_each_item_once(self, samplers: tuple[type, ...]) -> bool:
@@ -131,16 +156,15 @@ class LoaderSplit(Split):
         pin = self.device.type == "cuda"
         return DataLoader(self.dataset, num_workers=self.workers, pin_memory=pin, collate_fn=self.collate, **order)
 
-    def _like_loader(self, dataset: Any, size: int | None, sampler: Any) -> DataLoader:
+    def _like_loader(self, dataset: Any, **order: Any) -> DataLoader:
         assert self.loader is not None
         return DataLoader(
             dataset,
-            size,
-            sampler=sampler,
             collate_fn=self.collate,
             num_workers=self.loader.num_workers,
             worker_init_fn=self.loader.worker_init_fn,
             multiprocessing_context=self.loader.multiprocessing_context,
+            **order,
         )
 
     def _collated(self, items: list[Any]) -> Batch:
@@ -150,6 +174,8 @@ class LoaderSplit(Split):
     def _as_pair(self, batch: Any) -> Batch:
         if self._moves:
             batch = map_tensors(lambda tensor: tensor.to(self.device, non_blocking=True), batch)
+        if self.whole_batches:
+            return batch, None
         if not isinstance(batch, Sequence):
             return batch, batch
         if len(batch) == 1:
@@ -159,16 +185,26 @@ class LoaderSplit(Split):
         return batch[0], tuple(batch[1:])
 
 
-def _row_count(batch: Batch) -> int:
-    """The length of the first target that has one, or else of the first input."""
+def _as_tensors(dataset: Any) -> Any:
+    """A Hugging Face data set gives lists by default, which torch's collation would turn on their side."""
+    has_format = getattr(dataset, "format", {}).get("type") is not None
+    return dataset if has_format else dataset.with_format("torch")
+
+
+def row_count(batch: Batch) -> int:
+    """The length of the first target that has one, or else of the first input, or else of a list such as texts."""
     inputs, target = batch
-    return next((len(tensor) for tensor in tensors((target, inputs)) if tensor.dim()), 1)
+    length = next((len(tensor) for tensor in tensors((target, inputs)) if tensor.dim()), None)
+    if length is not None:
+        return length
+    column = next(iter(inputs.values())) if isinstance(inputs, Mapping) else inputs
+    return len(column) if isinstance(column, Sized) else 1
 
 
 def _first_rows(batches: Iterator[Batch], limit: int, batch_size: int | None) -> Iterator[Batch]:
     rows = 0
     for batch in batches:
-        rows += batch_size or _row_count(batch)
+        rows += batch_size or row_count(batch)
         yield batch
         if rows >= limit:
             return
@@ -182,6 +218,11 @@ def _rows_of_one_batch(batch: Batch) -> Excerpt | None:
     return rows.excerpt(rows.rows)._replace(independent=False)
 
 
+def is_dataset(source: Any) -> bool:
+    is_indexable = hasattr(source, "__getitem__") and not isinstance(source, Mapping | Tensor | tuple | str)
+    return isinstance(source, Dataset | DataLoader) or is_indexable
+
+
 def as_split(name: str, source: Any, device: torch.device, workers: int) -> Split:
     if source is None:
         return Split()
@@ -189,8 +230,7 @@ def as_split(name: str, source: Any, device: torch.device, workers: int) -> Spli
         source = source.tensors
     if isinstance(source, tuple | list) and len(source) == 2:
         return TensorSplit(name, (source[0], source[1]), device)
-    is_indexable = hasattr(source, "__getitem__") and not isinstance(source, Mapping | Tensor | tuple | str)
-    if isinstance(source, Dataset | DataLoader) or is_indexable:
+    if is_dataset(source):
         return LoaderSplit(name, source, device, workers)
     raise InputError(
         f"Problem: `{name}` is a {type(source).__name__}. Give (inputs, targets), a Dataset or a DataLoader."

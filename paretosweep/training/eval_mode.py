@@ -1,13 +1,14 @@
 """Evaluation that leaves no trace in the model."""
 
 import contextlib
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 
 import torch
 from torch import Tensor, nn
 
-from paretosweep.training.device import call
-from paretosweep.training.model_state import equal
+from paretosweep.training.comparing import equal
+from paretosweep.training.model_state import ModelState
+from paretosweep.training.problem import Problem
 from paretosweep.training.splits import Batch
 from paretosweep.training.weights import can_copy, copy_of
 
@@ -26,16 +27,20 @@ class Modes:
 
 
 class _Tensors:
-    """The values of all of a model's tensors, and its extra state."""
+    """The values of all of a model's tensors, and its extra state. Unchanged frozen parameters need no copy."""
 
-    def __init__(self, model: nn.Module, known: Mapping[str, Tensor]) -> None:
+    def __init__(self, state: ModelState) -> None:
+        model = state.model
+        self.state = state
+        self.unchanged = state.unchanged()
         modules = list(model.modules())
         parameters = dict(model.named_parameters())
         self.buffers = [(module, dict(module._buffers.items())) for module in modules]
         self.parameters = [(module, dict(module._parameters.items())) for module in modules]
         self.values: list[tuple[Tensor, Tensor]] = [
-            (parameter, known[name] if name in known else parameter.detach().clone())
+            (parameter, parameter.detach().clone())
             for name, parameter in parameters.items()
+            if name not in self.unchanged
         ]
         attributes = [value for module in modules for value in vars(module).values() if isinstance(value, Tensor)]
         others = [*model.buffers(), *(tensor for tensor in attributes if tensor.is_leaf)]
@@ -57,7 +62,11 @@ class _Tensors:
         for module, parameters in self.parameters:
             for name, parameter in parameters.items():
                 module._parameters[name] = parameter
-        for tensor, value in self.values:
+        live = self.state.model.state_dict(keep_vars=True) if self.unchanged else {}
+        reverted = [
+            (live[name], first) for name, first in self.state.frozen.changed().items() if name in self.unchanged
+        ]
+        for tensor, value in self.values + reverted:
             if equal(tensor, value):
                 continue
             if tensor.layout != torch.strided or (can_copy(tensor, value) and tensor.dtype == value.dtype):
@@ -69,13 +78,11 @@ class _Tensors:
 
 
 @contextlib.contextmanager
-def evaluating(model: nn.Module, known: Mapping[str, Tensor]) -> Iterator[None]:
-    """Within this block the model is in eval mode. Afterwards it is exactly as it was before.
-
-    `known` holds the values of parameters that need no further copy.
-    """
+def evaluating(state: ModelState) -> Iterator[None]:
+    """Within this block the model is in eval mode. Afterwards it is exactly as it was before."""
+    model = state.model
     modes = Modes(model)
-    tensors = _Tensors(model, known)
+    tensors = _Tensors(state)
     if model.training:
         model.eval()
     # What eval() does to plain attributes, train() undoes. What the forward pass does to them is undone here.
@@ -90,12 +97,14 @@ def evaluating(model: nn.Module, known: Mapping[str, Tensor]) -> Iterator[None]:
         tensors.restore()
 
 
-def initialise_lazy_modules(model: nn.Module, batches: Callable[[int], Iterator[Batch]], size: int) -> None:
+def initialise_lazy_modules(
+    problem: Problem, model: nn.Module, batches: Callable[[int], Iterator[Batch]], size: int
+) -> None:
     """Give lazy modules their shapes, with one forward pass in eval mode."""
     if not any(map(nn.parameter.is_lazy, [*model.parameters(), *model.buffers()])):
         return
     modes = Modes(model)
     model.eval()
     inputs, _ = next(batches(size))
-    call(model, inputs)
+    problem.forward(model, inputs)
     modes.restore()

@@ -82,8 +82,17 @@ class Evaluator:
         """The outputs and targets of a whole split, or of the training split's sample."""
         return self.gather_from(state, name, self._split(name, self._sample_rows), self.batch_size, self.seed, verify)
 
+    def for_resampling(self, state: ModelState, name: str, gathered: Any) -> Gathered:
+        """What `evaluate` has returned has every row already."""
+        return gathered
+
+    def losses_at(self, state: ModelState, name: str, split: Split, size: int, seed: int) -> dict[str, float]:
+        """The objectives with any batch size and seed."""
+        gathered = self.gather_from(state, name, split, size, seed, verify=False)
+        return self.score(gathered, with_metrics=False, seed=seed)
+
     def gather_from(self, state: ModelState, name: str, split: Split, size: int, seed: int, verify: bool) -> Gathered:
-        """The same for any batch size and seed."""
+        """The outputs and targets of `split`, with any batch size and seed."""
         verify = verify or name not in self._layouts
         if self._stateful and split.rows is not None:
             size = split.rows
@@ -118,7 +127,7 @@ class Evaluator:
 
     @contextlib.contextmanager
     def _session(self, state: ModelState, seed: int) -> Iterator[None]:
-        with isolated_randomness(seed), evaluating(state.model, state.unchanged()), torch.no_grad():
+        with isolated_randomness(seed), evaluating(state), torch.no_grad():
             yield
 
     def _run(self, state: ModelState, batches: Iterator[Batch]) -> tuple[list[Batch], list[set[int]]]:

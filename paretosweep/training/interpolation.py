@@ -15,6 +15,7 @@ from torch.nn.utils import parametrizations, parametrize
 from torch.nn.utils.spectral_norm import SpectralNorm
 
 from paretosweep.training.comparing import differ
+from paretosweep.training.low_rank import mean_adapters
 from paretosweep.training.model_state import ModelState
 from paretosweep.training.weights import Weights
 
@@ -62,12 +63,13 @@ def load_mean(
     """Load the weighted mean of separately trained models.
 
     Their BatchNorm statistics, observers and the like do not fit the mean, so those are measured again.
+    Their LoRA factors need not match either, so the mean is taken of the products.
     """
     if len(states) == 1:
         state.load(states[0])
         return
     names = averaged_names(state.model)
-    state.load(interpolate(states, coefficients, names))
+    state.load(interpolate(states, coefficients, names) | mean_adapters(states, coefficients, names))
     refit_spectral_norms(state.model)
     normalises = any(getattr(module, "track_running_stats", False) for module in state.model.modules())
     first, *others = ([one[name] for name in sorted(one.keys() - names)] for one in states)

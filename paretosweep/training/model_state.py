@@ -1,7 +1,7 @@
 """What training has changed in a model."""
 
 import contextlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import torch
@@ -9,15 +9,9 @@ from torch import Tensor, nn
 
 from paretosweep.methods.gradients import all_finite
 from paretosweep.training import weights
+from paretosweep.training.comparing import equal
+from paretosweep.training.frozen import FrozenParameters
 from paretosweep.training.weights import CREATED, NON_PERSISTENT, Weights
-
-
-def equal(first: Tensor, second: Tensor) -> bool:
-    if first.shape != second.shape or first.dtype != second.dtype:
-        return False
-    if first.layout != torch.strided or second.layout != torch.strided:
-        return first.layout == second.layout and not (first.to_sparse() - second.to_sparse()).coalesce().values().any()
-    return torch.equal(first.to(second.device), second)
 
 
 def _non_persistent_buffers(model: nn.Module) -> dict[str, Tensor]:
@@ -33,30 +27,23 @@ def _non_persistent_buffers(model: nn.Module) -> dict[str, Tensor]:
 class ModelState:
     """Captures and loads a model's state, without the frozen parameters that still have their first values.
 
-    A frozen parameter can change without a gradient, as a codebook or a teacher network does, and
-    `.data` hides that from autograd. So the first values are kept, on the CPU, and compared.
+    Args:
+        rebuild: Builds the model again as it was at first.
     """
 
-    def __init__(self, model: nn.Module) -> None:
+    def __init__(self, model: nn.Module, rebuild: Callable[[], nn.Module]) -> None:
         self.model = model
+        self.frozen = FrozenParameters(model, rebuild)
         self._first_names = set(model.state_dict())
         self._first_non_persistent = weights.copy_of(_non_persistent_buffers(model))
-        self._first_frozen: dict[str, Tensor] = {}
-        self.rebase_frozen()
 
     def rebase_frozen(self) -> None:
         """Take the frozen parameters' present values as their first."""
-        unchanged = self.unchanged()
-        state = self.model.state_dict()
-        for name in sorted(weights.frozen_names(self.model) - unchanged.keys()):
-            self._first_frozen[name] = state[name].to("cpu", copy=True)
+        self.frozen.rebase()
 
-    def unchanged(self) -> Weights:
-        """The frozen parameters that have their first values. Do not write to them."""
-        if not self._first_frozen:
-            return {}
-        state = self.model.state_dict()
-        return {name: first for name, first in self._first_frozen.items() if equal(state[name], first)}
+    def unchanged(self) -> set[str]:
+        """The frozen parameters that have their first values."""
+        return self.frozen.names - self.frozen.changed().keys()
 
     def capture(self) -> Weights:
         """A copy of everything else."""
@@ -72,12 +59,11 @@ class ModelState:
 
     def left_out_of(self, captured: Mapping[str, Any]) -> Weights:
         """The frozen parameters that complete what `capture` returned. Do not write to them."""
-        return {name: first for name, first in self._first_frozen.items() if name not in captured}
+        return {name: first for name, first in self.frozen.first_values().items() if name not in captured}
 
     def load(self, state: Mapping[str, Any]) -> None:
         """The inverse of `capture`."""
-        unchanged = self.unchanged()
-        reverted = {name: first for name, first in self._first_frozen.items() if name not in unchanged}
+        reverted = self.frozen.changed()
         non_persistent = {name: self._first_non_persistent[name] for name in self._changed_non_persistent()}
         non_persistent |= state.get(NON_PERSISTENT, {})
         for name in self.model.state_dict().keys() - self._first_names - state.keys():

@@ -12,6 +12,7 @@ import torch
 from torch import Tensor
 
 from paretosweep.errors import InputError
+from paretosweep.training.batch_means import BatchMeans
 from paretosweep.training.evaluation import ROOTS, Gathered
 from paretosweep.training.layouts import Layouts, Rows, is_list, shape_of
 from paretosweep.training.problem import Problem
@@ -29,8 +30,12 @@ class GroupsError(InputError):
     """`Problem.groups` does not fit the split."""
 
 
-def resample(problem: Problem, gathered: Batch, names: Sequence[str], count: int = RESAMPLES) -> np.ndarray:
+def resample(
+    problem: Problem, gathered: Batch | BatchMeans, names: Sequence[str], count: int = RESAMPLES
+) -> np.ndarray:
     """The objectives `names` on `count` resamples, a row for each. They spread as the split's own values would."""
+    if isinstance(gathered, BatchMeans):
+        return gathered.resample(names, count)
     with isolated_randomness(0):
         resampler = Resampler(problem, gathered, with_metrics=False)
         if resampler.units < 2:

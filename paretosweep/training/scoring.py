@@ -17,14 +17,18 @@ def score(problem: Problem, gathered: Batch, with_metrics: bool = True) -> dict[
     """The objectives, and the metrics if they are wanted."""
     values = {}
     if problem.summary is None:
-        values = _numbers("losses", _losses(problem, gathered))
+        values = as_numbers("losses", _losses(problem, gathered))
     if problem.metrics is not None and (with_metrics or problem.summary):
-        metrics = _numbers("metrics", problem.metrics(*gathered))
-        twice = sorted(values.keys() & metrics.keys())
-        if twice:
-            raise InputError(f"metrics: {twice[0]!r} is also the name of a loss. Rename one of them.")
+        metrics = as_numbers("metrics", problem.metrics(*gathered))
+        require_other_names(values, metrics)
         values |= metrics
     return values
+
+
+def require_other_names(losses: Mapping[str, Any], metrics: Mapping[str, Any]) -> None:
+    twice = sorted(losses.keys() & metrics.keys())
+    if twice:
+        raise InputError(f"metrics: {twice[0]!r} is also the name of a loss. Rename one of them.")
 
 
 def needs_autograd(error: RuntimeError) -> bool:
@@ -34,17 +38,17 @@ def needs_autograd(error: RuntimeError) -> bool:
 
 def _losses(problem: Problem, gathered: Batch) -> Any:
     try:
-        return problem.losses(*gathered)
+        return problem.losses_of(*gathered)
     except RuntimeError as error:
         if not needs_autograd(error):
             raise
         raise InputError(
             "losses: it takes a derivative, but in evaluation it gets outputs without a graph, even under "
-            "torch.enable_grad(). Take the derivative in the model's forward, and return it as an output."
+            "torch.enable_grad(). Take the derivative in the model's forward, or give a `step`."
         ) from error
 
 
-def _numbers(source: str, values: Any) -> dict[str, float]:
+def as_numbers(source: str, values: Any) -> dict[str, float]:
     if not isinstance(values, Mapping):
         raise InputError(f"{source}: got a {type(values).__name__}. Return a dict from names to values.")
     for name, value in values.items():

@@ -1,6 +1,7 @@
 """What the trainer asks of a split, and the split that holds tensors."""
 
 import itertools
+import math
 from collections.abc import Callable, Iterator
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -54,6 +55,14 @@ class Split:
     def in_order(self, size: int) -> Iterator[Batch]:
         """Every row once. A DataLoader keeps its own batch size."""
         yield None, None
+
+    def batch_count(self, size: int) -> int | None:
+        """How many batches `in_order(size)` gives, if that is known."""
+        return None if self.rows is None else math.ceil(self.rows / size)
+
+    def cut(self, size: int, count: int) -> Iterator[Batch]:
+        """Every row once, in as near to `count` batches as can be. That is at least `batch_count(size)`."""
+        return self.in_order(size)
 
     def shuffled(self, size: int, seed: int, skip: int) -> Iterator[Batch]:
         """One epoch without its first `skip` batches. A last batch that is not full is left out."""
@@ -144,6 +153,11 @@ class TensorSplit(Split):
 
     def in_order(self, size: int) -> Iterator[Batch]:
         return map(self.take, torch.arange(self.rows, device=self._home).split(size))
+
+    def cut(self, size: int, count: int) -> Iterator[Batch]:
+        if count == self.batch_count(size):
+            return self.in_order(size)
+        return map(self.take, torch.arange(self.rows, device=self._home).tensor_split(min(count, self.rows)))
 
     def shuffled(self, size: int, seed: int, skip: int) -> Iterator[Batch]:
         if size >= self.rows:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from paretosweep.training.batch_means import BatchMeans
 from paretosweep.training.problem import Problem
 from paretosweep.training.resampling import GroupsError, Resampler
 from paretosweep.training.scoring import score
@@ -23,7 +24,7 @@ UNSEEN_ROWS = 2  # a rate's standard error is at least what this many rows of it
 class Spread:
     """
     Attributes:
-        units: The number of independent rows, or groups of rows.
+        units: The number of independent rows, groups of rows, or batches.
         shuffled: The mean values when the outputs are shuffled among the rows.
     """
 
@@ -32,8 +33,10 @@ class Spread:
     shuffled: dict[str, float]
 
 
-def measure_spread(problem: Problem, gathered: Batch) -> Spread | None:
+def measure_spread(problem: Problem, gathered: Batch | BatchMeans) -> Spread | None:
     """None if the problem's values cannot be computed on a part of the rows."""
+    if isinstance(gathered, BatchMeans):
+        return _between_batches(gathered)
     try:
         with isolated_randomness(0), np.errstate(all="ignore"):
             return _measure(problem, gathered)
@@ -41,6 +44,16 @@ def measure_spread(problem: Problem, gathered: Batch) -> Spread | None:
         raise
     except Exception:
         return None
+
+
+def _between_batches(means: BatchMeans) -> Spread | None:
+    if means.units < 2:
+        return None
+    errors = {}
+    for name, pooled in means.pooled.items():
+        error = math.hypot(np.linalg.norm(pooled.influence), UNSEEN_ROWS * pooled.one_row)
+        errors[name] = error if math.isfinite(error) else math.inf
+    return Spread(errors, means.units, {})
 
 
 def _measure(problem: Problem, gathered: Batch) -> Spread | None:

@@ -13,9 +13,10 @@ from paretosweep.job.schema import Job, probe_values
 from paretosweep.methods.ray import Ray
 from paretosweep.store.header import ProblemInfo
 from paretosweep.store.trial import Values
-from paretosweep.training import checks, weights
+from paretosweep.training import checks
 from paretosweep.training.loop import Trainer
 from paretosweep.training.optimizers import build_optimizers
+from paretosweep.worker.base_model import base_digest, load_baseline
 from paretosweep.worker.configuration import claim_resources, options_for, require_fit, settings_on_one_device
 from paretosweep.worker.fingerprint import fingerprint
 from paretosweep.worker.loader import ProblemLoader, describe_error
@@ -53,11 +54,16 @@ def _check(run: Run, loader: ProblemLoader) -> ProblemInfo:
     trainer = Trainer(loader.problem(job), settings_on_one_device(job), device)
     data = fingerprint(trainer)
     checks.require_new_model(trainer)
+    base = base_digest(trainer)
     baseline = _score_baseline(trainer, run.baseline)
     norms = checks.gradient_norms(trainer)
     initial = baseline["val"] if baseline else trainer.evaluate("val")
     objectives = _objectives(trainer, norms, initial)
-    checks.require_batch_independence(trainer)
+    notes = list(trainer.problem.notes)
+    if trainer.problem.step is None:
+        checks.require_batch_independence(trainer)
+    else:
+        notes += checks.batch_size_warnings(trainer)
     typical_norm = float(np.median([norm for norm in norms.values() if norm > 0] or [1.0]))
     info = ProblemInfo(
         objectives=objectives,
@@ -67,7 +73,9 @@ def _check(run: Run, loader: ProblemLoader) -> ProblemInfo:
         data=data,
         steps=trainer.steps,
         parameters=sum(parameter.numel() for parameter in trainer.model.parameters() if parameter.requires_grad),
-        notes=[credentials.scrub(note, job.problem.args) for note in trainer.problem.notes],
+        notes=[credentials.scrub(note, job.problem.args) for note in notes],
+        base_digest=base,
+        whole_front=run.baseline is None and baseline is not None,
         baseline=baseline,
         front=dict(trainer.problem.front),
         fitted=dict(trainer.problem.fitted),
@@ -81,10 +89,11 @@ def _check(run: Run, loader: ProblemLoader) -> ProblemInfo:
 
 
 def _score_baseline(trainer: Trainer, baseline: bytes | None) -> dict[str, Values] | None:
-    if baseline is None:
+    if baseline is not None:
+        load_baseline(trainer.model, baseline, "--from: the weights")
+        trainer.state.rebase_frozen()
+    elif not trainer.problem.pretrained:
         return None
-    source = "--from: the weights"
-    weights.restore(trainer.model, weights.from_bytes(baseline, source), source)
     return {split: trainer.evaluate(split) for split in trainer.splits}
 
 

@@ -4,7 +4,7 @@ import hashlib
 import itertools
 import math
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -13,10 +13,11 @@ from torch import Tensor
 from torch.utils import _pytree as pytree
 
 from paretosweep.store.fingerprints import Fingerprint
-from paretosweep.training.data import LoaderSplit, TensorSplit
+from paretosweep.training.data import LoaderSplit, Split, TensorSplit
 from paretosweep.training.loop import Trainer
 from paretosweep.training.seeding import isolated_randomness, seed_everything
-from paretosweep.training.trees import map_tensors, tensors
+from paretosweep.training.sources import UNNAMED, Sources
+from paretosweep.training.trees import leaves, map_tensors, tensors
 
 CHUNK_CELLS = 1 << 18  # converted at once
 TENSOR_BLOCKS = 16
@@ -26,20 +27,26 @@ DATASET_DOUBLINGS = 11  # so at most 2,047 batches, also of a stream without an 
 
 
 def fingerprint(trainer: Trainer) -> Fingerprint:
-    prints = {}
     with isolated_randomness():
-        for name, split in trainer.splits.items():
-            parts: dict[str, Any] = {"rows": split.rows, "tensors": []}
-            if isinstance(split, TensorSplit):
-                parts["tensors"] = [_project(tensor) for tensor in tensors(split.data)]
-                parts["blocks"] = _tensor_blocks(split)
-            elif isinstance(split, LoaderSplit):
-                parts["tensors"] = _first_targets(split) if name == "val" else []
-                parts["blocks"] = _dataset_blocks(split)
-            prints[name] = parts
+        prints = {name: _parts(split, name == "val") for name, split in trainer.splits.items()}
     if trainer.problem.data_version is not None:
         prints["train"]["version"] = hashlib.sha256(trainer.problem.data_version.encode()).hexdigest()
     return prints
+
+
+def _parts(split: Split, is_val: bool) -> dict[str, Any]:
+    parts: dict[str, Any] = {"rows": split.rows, "tensors": []}
+    if isinstance(split, TensorSplit):
+        parts["tensors"] = [_project(tensor) for tensor in tensors(split.data)]
+        parts["blocks"] = _tensor_blocks(split)
+    elif isinstance(split, LoaderSplit):
+        parts["tensors"] = _first_targets(split) if is_val else []
+        parts["blocks"] = _dataset_blocks(split)
+    elif isinstance(split, Sources) and UNNAMED in split.sources:
+        return _parts(split.sources[UNNAMED], is_val)
+    elif isinstance(split, Sources):
+        parts["sources"] = {name: _parts(source, is_val) for name, source in split.sources.items()}
+    return parts
 
 
 def _first_targets(split: LoaderSplit) -> list[list[float]]:
@@ -65,7 +72,9 @@ def _dataset_blocks(split: LoaderSplit) -> list[dict[str, Any]]:
 
 def _read_blocks(split: LoaderSplit, doublings: int) -> list[dict[str, Any]]:
     seed_everything(0)
-    batches = split.in_order(DATASET_BATCH)
+    batches: Iterator[Any] = split.in_order(DATASET_BATCH)
+    if split.whole_batches:
+        batches = map(leaves, batches)  # a tokenizer's output is no pytree
     deadline = time.monotonic() + DATASET_SECONDS
     blocks = []
     for doubling in range(doublings):

@@ -1,12 +1,12 @@
 """How sure a trial's values are: standard errors, and intervals of its change from a baseline."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from paretosweep.store.header import ProblemInfo
 from paretosweep.store.trial import TrialResult, Values
-from paretosweep.training.data import Batch
 from paretosweep.training.loop import Trainer
 from paretosweep.training.resampling import resample
 from paretosweep.training.standard_errors import Spread, measure_spread
@@ -24,15 +24,17 @@ class Uncertainty:
     """Its `measure` is called with each split's outputs when a model is scored."""
 
     def __init__(self, trainer: Trainer, info: ProblemInfo, baseline: Resamples) -> None:
+        self.trainer = trainer
         self.problem = trainer.problem
         self.info = info
         self.baseline = baseline
         self.spreads: dict[str, Spread] = {}
         self.intervals: dict[str, dict[str, list[float]]] = {}
 
-    def measure(self, split: str, gathered: Batch) -> None:
+    def measure(self, split: str, gathered: Any) -> None:
         if split == "train" or not self.info.has_data:
             return
+        gathered = self.trainer.evaluator.for_resampling(self.trainer.state, split, gathered)
         spread = measure_spread(self.problem, gathered)
         if spread is not None:
             self.spreads[split] = spread

@@ -74,4 +74,5 @@ def test_an_encoder_is_fine_tuned_and_only_its_trained_layers_are_stored(data, t
     }
     front = sweep(ROOT / "jobs/emobank.yaml", tmp_path / "out", changes)
     assert front.table["train_valence_correlation"][0] > 0.4
-    assert len(front.records.weights(front.record(0))) < len(front.records.frozen_weights(front.record(0))) / 10
+    size = sum(parameter.nbytes for parameter in front.model(0).parameters())
+    assert sum(path.stat().st_size for path in tmp_path.glob("out/weights/*")) < size / 10

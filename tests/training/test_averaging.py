@@ -34,7 +34,7 @@ def test_the_mean_has_its_closed_form_and_leaves_the_model_alone(dtype):
         average.update(step)
     expected = np.average(values, weights=[math.comb(step + 3, 4) for step in range(1, 101)])
     assert [average.mean[name].item() for name in ("weight", "running_mean")] == pytest.approx([expected] * 2)
-    with average.applied(ModelState(model)):
+    with average.applied(ModelState(model, lambda: model)):
         assert model.weight.item() == pytest.approx(torch.tensor(expected).to(dtype).item())
         assert model.mask.tolist() == [0, -math.inf]
         assert model.num_batches_tracked == values[-1]
