@@ -100,7 +100,7 @@ def show_pick(sweep: SweepResults, row: pd.Series, where: list[str], notes: dict
     for line in summary.certificate(sweep, row, where):
         print(line)
     for what, place in notes.items():
-        print(f"{what.capitalize()}: {place}")
+        print(f"{what.replace('_', ' ').capitalize()}: {place}")
 
 
 def show_problem(info: ProblemInfo, as_json: bool) -> None:

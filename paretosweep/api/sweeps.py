@@ -9,6 +9,7 @@ from typing import Any
 from paretosweep.api.front import Front, Location, load
 from paretosweep.driver import publishing
 from paretosweep.driver.driver import Driver
+from paretosweep.driver.fill_process import fill_in_child
 from paretosweep.driver.interrupts import Interrupts
 from paretosweep.driver.progress import Listener
 from paretosweep.errors import InputError
@@ -61,7 +62,7 @@ def run(
 
 def improve(
     job: JobLike,
-    weights: Location | Mapping[str, Any],
+    weights: Location | Mapping[str, Any] | None = None,
     out: Location | None = None,
     *,
     address: str | None = None,
@@ -71,7 +72,8 @@ def improve(
 ) -> Front:
     """Fine-tune a model along rays that fan over the region which dominates it.
 
-    `weights` is a safetensors file, a saved or live state dict, or `SWEEP:TRIAL`. The rest is as in `run`.
+    `weights` is a safetensors file, a saved or live state dict, a peft adapter's folder, or `SWEEP:TRIAL`.
+    Without it, the start is the model as the problem builds it. The rest is as in `run`.
     """
     from paretosweep.results.baseline import read_baseline  # which imports torch
 
@@ -119,7 +121,10 @@ def _sweep(driver: Driver, address: str | None, retry_failed: bool) -> Front:
             executor.run(session)
         session.require_a_model()
     job = driver.run.job
-    if job.fill:
+    if job.fill and info.base_digest and job.executor == "ray":
+        driver.listener("Interpolating weights")
+        fill_in_child(driver.records, driver.run)
+    elif job.fill:
         from paretosweep.driver.filling import fill_for_job
 
         fill_for_job(Front(driver.records), driver.run, driver.listener)

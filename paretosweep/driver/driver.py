@@ -60,6 +60,8 @@ class Driver:
         if self._resumes:
             assert self._earlier is not None
             changes = data_differences(self._earlier.info.data, info.data)
+            if self._earlier.info.base_digest not in (None, info.base_digest):
+                changes.append("model: its frozen weights have changed")
             if changes:
                 raise resuming.refusal(self.records, changes)
             info = replace(self._earlier.info, data=info.data)  # rays were planned from the rest

@@ -11,7 +11,7 @@ from paretosweep.planning.sampler import Sampler, SamplerContext
 
 
 def _adaptive(context: SamplerContext) -> Sampler:
-    return ImproveSampler(context) if context.info.baseline else AdaptiveSampler(context)
+    return ImproveSampler(context) if context.info.improves else AdaptiveSampler(context)
 
 
 SAMPLERS: dict[str, Callable[[SamplerContext], Sampler]] = {

@@ -119,7 +119,7 @@ class TuningSampler(Sampler):
             ray,
             role="tune",
             hyperparameters=hyperparameters,
-            average=self.job.adaptive and self.info.baseline is not None,
+            average=self.job.adaptive and self.info.improves,
             sampler_attrs={"ray": self._rays.index(ray)},
             **fields,
         )
@@ -151,7 +151,7 @@ def _search_rays(context: SamplerContext, trials: list[Trial]) -> list[Ray]:
 
 
 def _has_balanced_rays(context: SamplerContext) -> bool:
-    return context.job.adaptive and context.info.baseline is None
+    return context.job.adaptive and not context.info.improves
 
 
 def _finalist_count(study: Study) -> int:

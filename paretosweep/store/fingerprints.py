@@ -1,11 +1,12 @@
 """Comparing fingerprints of a problem's data. `worker/fingerprint.py` takes them.
 
-A split's fingerprint has up to four parts. Those that both sides have are compared:
+A split's fingerprint has up to five parts. Those that both sides have are compared:
 
 - `rows`: its length.
 - `version`: the problem's `data_version`.
 - `tensors`: a random projection of each tensor, with the size of its rounding errors.
 - `blocks`: for each block of rows, a digest of its exact values and such projections of its floats.
+- `sources`: the same for each of its named sources.
 """
 
 from typing import Any
@@ -23,6 +24,8 @@ def data_differences(before: Fingerprint, now: Fingerprint) -> list[str]:
     for split in sorted(before.keys() | now.keys()):
         old = before.get(split, absent)
         new = now.get(split, absent)
+        if "sources" in old and "sources" in new:
+            lines += [f"{split}.{line}" for line in data_differences(old["sources"], new["sources"])]
         if old["rows"] != new["rows"]:
             lines.append(f"{split} data: {old['rows']} rows → {new['rows']}")
         elif not _same_values(old, new):

@@ -20,9 +20,11 @@ class ProblemInfo:
         scales: The norm of each objective's gradient before training.
         data: A fingerprint of each split.
         steps: The steps of a trial that is not shortened.
-        baseline: With `improve`, the starting model's values by split.
         front: The problem's own choice of axes, with "min" or "max" for each.
         fitted: The problem's, on their way from the check to the driver, which stores them apart.
+        base_digest: A digest of the frozen weights that the problem builds, if they are not stored.
+        whole_front: Whether the baseline is only compared with. Otherwise rays aim at what dominates it.
+        baseline: With `improve` or a pretrained model, the starting model's values by split.
     """
 
     objectives: list[str]
@@ -33,6 +35,8 @@ class ProblemInfo:
     steps: int
     parameters: int
     notes: list[str]
+    base_digest: str | None = None
+    whole_front: bool = False
     baseline: dict[str, Values] | None = None
     front: dict[str, str] = field(default_factory=dict)
     fitted: dict[str, str] = field(default_factory=dict)
@@ -46,6 +50,10 @@ class ProblemInfo:
         objectives = dict.fromkeys(self.objectives, "min")
         names_objectives = bool(worst.keys() - self.front.keys()) and worst.keys() <= objectives.keys()
         return Axes(front or (objectives if names_objectives or not self.front else self.front))
+
+    @property
+    def improves(self) -> bool:
+        return self.baseline is not None and not self.whole_front
 
     def losses(self, values: Values) -> np.ndarray:
         """These values in the order of the objectives; NaN where one is missing."""

@@ -101,8 +101,10 @@ class Records:
         return self._read_weights(f"weights/{trial.number:05d}.safetensors", trial.result.weights_digest, advice)
 
     def frozen_weights(self, trial: Trial) -> bytes | None:
+        """None if the trial has none, or if they are the base that the problem builds."""
+        assert self._header is not None
         expected = trial.result.frozen_digest
-        if expected is None:
+        if expected in (None, self._header.info.base_digest):
             return None
         advice = "Restore it from a copy, or extend the sweep by one trial, which writes it again."
         return self._read_weights(f"weights/frozen-{expected}.safetensors", expected, advice)

@@ -18,10 +18,9 @@ from paretosweep.training.best import BestCheckpoint
 from paretosweep.training.captured import CapturingStepper
 from paretosweep.training.checks import require_batch_independence
 from paretosweep.training.criterion import Criterion
-from paretosweep.training.data import Batch, as_split
+from paretosweep.training.data import Batch
 from paretosweep.training.device import DeviceContext
 from paretosweep.training.eval_mode import Modes, initialise_lazy_modules
-from paretosweep.training.evaluation import Evaluator, Gathered
 from paretosweep.training.graphs import GRAPHS
 from paretosweep.training.interpolation import load_mean
 from paretosweep.training.model_state import ModelState
@@ -29,7 +28,9 @@ from paretosweep.training.problem import SPLITS, Problem
 from paretosweep.training.ranks import ALONE, Ranks
 from paretosweep.training.seeding import build_model, random_state, seed_everything, set_random_state
 from paretosweep.training.settings import Settings, parse
+from paretosweep.training.sources import splits_of
 from paretosweep.training.splits import Split
+from paretosweep.training.step_evaluation import evaluator_for
 from paretosweep.training.stepper import Stepper
 from paretosweep.training.weights import Weights
 
@@ -88,18 +89,15 @@ class Trainer:
         self.lr_factor = lr_factor
         self.schedule_fraction = schedule_fraction
         self.order_seed = settings.seed if order_seed is None else order_seed
-        names = [name for name in SPLITS if name in ("train", "val") or getattr(problem, name) is not None]
-        self.splits = splits or {
-            name: as_split(name, getattr(problem, name), self.device, settings.workers) for name in names
-        }
+        self.splits = splits or splits_of(problem, self.device, settings.workers)
 
         self.model = build_model(problem, settings.seed).to(self.device)
-        initialise_lazy_modules(self.model, self.splits["train"].in_order, settings.batch_size)
-        self.state = ModelState(self.model)
+        initialise_lazy_modules(problem, self.model, self.splits["train"].in_order, settings.batch_size)
+        self.state = ModelState(self.model, lambda: build_model(problem, settings.seed))
         stepper_class = CapturingStepper if capture and self.device.type in GRAPHS else Stepper
         self.stepper = stepper_class(problem, settings, self.model, self.splits["train"], context, ranks)
         self.optimizers = self.stepper.optimizers
-        self.evaluator = Evaluator(problem, self.splits, settings)
+        self.evaluator = evaluator_for(problem, self.splits, settings)
         self.steps = schedule.planned_steps(settings, self.splits["train"], fraction)
         self.eval_every = schedule.evaluation_interval(settings, self.splits["val"], self.steps)
         self.average = Average(self.model, self.steps) if settings.average else None
@@ -173,7 +171,7 @@ class Trainer:
         if patience and self.best.val and self.step - self.best.patience_start >= patience * self.eval_every:
             self.done = True
 
-    def finish(self, also: Callable[[str, Batch], None] | None = None) -> Result:
+    def finish(self, also: Callable[[str, Any], None] | None = None) -> Result:
         """Score the best checkpoint. `also` gets each split's name, and its outputs and targets."""
         self._require_finite_end()
         self._undo_finish()
@@ -195,8 +193,8 @@ class Trainer:
         values, _ = self.evaluator.evaluate(self.state, split, with_metrics)
         return values
 
-    def gathered(self, split: str) -> Gathered:
-        """The `(output, target)` of the model as it stands."""
+    def gathered(self, split: str) -> Any:
+        """The `(output, target)` of the model as it stands, or the batches' means under a `step`."""
         return self.evaluator.gather(self.state, split)
 
     def averaged(self) -> contextlib.AbstractContextManager[None]:

@@ -79,8 +79,8 @@ class Stepper:
         spoils_buffers = not self.train.known_finite and holds_non_finite(inputs)
         kept_finite = buffers_kept_finite(self.model) if spoils_buffers else contextlib.nullcontext()
         with kept_finite, channels_last(self._stacks):
-            output = self.context.forward(self._forward, inputs)
-        return self.problem.losses(output, target)
+            output = self.context.forward(lambda: self.problem.forward(self._forward, inputs), None)
+        return self.problem.losses_of(output, target)
 
     def step(self, batches: Iterator[Batch], lr_factor: float) -> None:
         self._set_learning_rates(lr_factor)

@@ -19,6 +19,7 @@ from paretosweep.training.loop import Trainer
 from paretosweep.training.problem import Problem
 from paretosweep.training.ranks import ALONE, Ranks
 from paretosweep.training.splits import Split
+from paretosweep.worker.base_model import frozen_file, load_baseline
 from paretosweep.worker.configuration import options_for
 from paretosweep.worker.messages import Assignment, Checkpoint, Ended, Milestone, Prune, Reply, Report, Retarget
 from paretosweep.worker.uncertainty import Resamples, Uncertainty
@@ -53,7 +54,7 @@ class TrialRunner:
         self._checkpoint_due: float | None = None
         self.trainer = self._new_trainer()
         if assignment.run.baseline is not None:
-            weights.restore(self.trainer.model, weights.from_bytes(assignment.run.baseline, "The baseline"))
+            load_baseline(self.trainer.model, assignment.run.baseline, "The baseline")
             self.update(start="baseline")
 
     def begin(self, assignment: Assignment) -> None:
@@ -212,7 +213,7 @@ class TrialRunner:
         scored = self.trainer.finish(uncertainty.measure)
         changed, unchanged = self.trainer.stored_weights()
         trained = weights.to_bytes(changed, self._metadata())
-        frozen = weights.to_bytes(unchanged) if unchanged else None
+        frozen_digest, frozen = frozen_file(self.trainer, unchanged, self.info.base_digest)
         self.update(
             status="finished",
             train=scored.train,
@@ -221,7 +222,7 @@ class TrialRunner:
             calibration=scored.calibration,
             best_step=scored.best_step,
             weights_digest=digest(trained),
-            frozen_digest=digest(frozen) if frozen else None,
+            frozen_digest=frozen_digest,
         )
         self.trial = replace(self.trial, result=uncertainty.added_to(self.trial.result))
         is_stored = self.trial.result.frozen_digest in self.stored_frozen

@@ -103,7 +103,7 @@ class Worker:
         if not shared.data_is_verified and job.problem == run.job.problem:
             require_same_data(assignment.info.data, fingerprint(runner.trainer), "the check and a worker")
             shared.data_is_verified = True
-        if run.baseline is not None:
+        if assignment.info.baseline is not None:
             if shared.baseline_resamples is None:
                 shared.baseline_resamples = resample_splits(runner.trainer, assignment.info.objectives)
             runner.baseline_resamples = shared.baseline_resamples
