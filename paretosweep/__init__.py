@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from paretosweep.errors import InputError as InputError
     from paretosweep.errors import SweepError as SweepError
     from paretosweep.errors import TrainingError as TrainingError
+    from paretosweep.integrations.lightning_module import from_lightning as from_lightning
     from paretosweep.methods.standalone import XWCMGDA as XWCMGDA
     from paretosweep.training.loop import train as train
     from paretosweep.training.problem import Problem as Problem
@@ -22,6 +23,7 @@ _NAMES_BY_MODULE = {
     "api.front": ["Front", "compare", "load"],
     "api.sweeps": ["check", "fill", "improve", "run"],
     "errors": ["InputError", "SweepError", "TrainingError"],
+    "integrations.lightning_module": ["from_lightning"],
     "methods.standalone": ["XWCMGDA"],
     "training.loop": ["train"],
     "training.problem": ["Problem"],

@@ -94,6 +94,11 @@ class GradientEngine:
         self._window.rows.append(batch.row)
         if batch.losses:
             self._differentiate(batch)
+        self._end_batch()
+        if not self._micro_batch and self.distributed and self.scaler is None and self._device.type == "cpu":
+            self._drop_non_finite_step()
+
+    def _end_batch(self) -> None:
         self._micro_batch = (self._micro_batch + 1) % self.accumulate
         if self._micro_batch:
             return
@@ -102,8 +107,6 @@ class GradientEngine:
             self._finish_gram_step(self._jacobian)
         elif len(self._window.rows) >= self._needs.period * self.accumulate:
             self._update_weights()
-        if self.distributed and self.scaler is None and self._device.type == "cpu":
-            self._drop_non_finite_step()
 
     def observe(self, losses: Mapping[str, float]) -> None:
         """Steer by these values on the whole validation split. Every rank passes the same ones."""

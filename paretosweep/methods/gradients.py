@@ -1,11 +1,13 @@
 """Small operations on gradients, which may be dense, sparse or complex."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
 
 import torch
 from torch import Tensor
 
 Gradients = Sequence[Tensor | None]
+REENTRANT = "CheckpointFunctionBackward"
 
 
 def as_real(tensor: Tensor) -> Tensor:
@@ -64,15 +66,26 @@ def gradients_of(loss: Tensor, parameters: Sequence[Tensor], seed: Tensor, retai
     return gradients
 
 
+def reached_parameters(losses: Iterable[Tensor], parameters: Sequence[Tensor]) -> Sequence[Tensor]:
+    """Those of the parameters that the losses may depend on."""
+    nodes = list(_graph(losses))
+    if any(node.name() == REENTRANT for node in nodes):
+        return parameters
+    reached = {node.variable for node in nodes if hasattr(node, "variable")}
+    return [parameter for parameter in parameters if parameter in reached]
+
+
 def _uses_reentrant_checkpointing(loss: Tensor) -> bool:
-    stack = [loss.grad_fn]
+    return any(node.name() == REENTRANT for node in _graph([loss]))
+
+
+def _graph(losses: Iterable[Tensor]) -> Iterator[Any]:
+    stack = [loss.grad_fn for loss in losses]
     seen = set()
     while stack:
         node = stack.pop()
         if node is None or node in seen:
             continue
-        if node.name() == "CheckpointFunctionBackward":
-            return True
+        yield node
         seen.add(node)
         stack.extend(following for following, _ in node.next_functions)
-    return False

@@ -6,12 +6,12 @@ from typing import Literal
 import torch
 from torch.optim import Optimizer
 
-from paretosweep.methods.engine import GradientEngine
 from paretosweep.methods.ray import Ray
+from paretosweep.methods.scalar import ScalarEngine
 from paretosweep.methods.xwc_mgda import XWCMGDARule
 
 
-class XWCMGDA(GradientEngine):
+class XWCMGDA(ScalarEngine):
     """Descends to the point of the Pareto front that lies on a ray.
 
     Call `backward(losses)` in place of `loss.backward()`:
@@ -21,6 +21,8 @@ class XWCMGDA(GradientEngine):
             optimizer.zero_grad()
             xwc.backward(losses(batch))
             optimizer.step()
+
+    Where a framework calls backward itself, give it `xwc.loss(losses)`.
 
     Args:
         optimizer: The optimiser that will step, or a list of them.
