@@ -2,6 +2,7 @@
 
 BUILT_IN = {
     "digits": "paretosweep.problems.digits:problem",
+    "lora": "paretosweep.problems.lora:problem",
     "multi_fashion": "paretosweep.problems.multi_fashion:problem",
     "table": "paretosweep.problems.table.problem:problem",
     "text": "paretosweep.problems.text:problem",
