@@ -69,7 +69,7 @@ def texts(folder):
 
 def front(folder, arguments):
     shared = texts(folder) | INLINE | SMALL | {"problem.factory": "benchmarks.fine_tuning:problem"}
-    shared |= {"train.steps": arguments.steps, "train.seed": arguments.seed}
+    shared |= {"train.steps": arguments.steps, "train.eval_every": None, "train.seed": arguments.seed}
     mixes = [{"preference": {"new": w, "retained": 1 - w}} for w in np.linspace(0.02, 0.98, arguments.mixes)]
     fixed = {"rays": mixes, "method": "weighted-sum", "train.eval_every": arguments.steps}  # it needs no steering
     sweeps = {

@@ -10,4 +10,4 @@ problem:
     tokens: 128
     rank: 8
 rays: 8
-train: {steps: 1000, batch_size: 8, optimizer: adamw, lr: 0.001, warmup: 0.05, clip: 1.0}
+train: {steps: 1000, batch_size: 8, optimizer: adamw, lr: 0.001, warmup: 0.05, clip: 1.0, eval_every: 50}
