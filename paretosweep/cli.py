@@ -189,12 +189,8 @@ def pick(
     notes = {}
     row = _chosen(front, trial, where, best, preference, confidence)
     if save:
-        from paretosweep.results.models import needs_base
-
         front.save(row["trial"], save)
         notes["saved"] = save
-        if needs_base(front, front.record(row["trial"])):
-            notes["left_out"] = "the frozen base, which the problem builds. Load the file with strict=False."
     if save_pretrained:
         front.save(row["trial"], save_pretrained, pretrained=True)
         notes["saved_pretrained"] = save_pretrained

@@ -42,13 +42,13 @@ class Front(SweepResults):
         return load_model(self, self._job, self.record(trial))
 
     def save(self, trial: int, path: Location, *, pretrained: bool = False) -> None:
-        """Write the trial's state dict as safetensors, without a frozen base that the sweep has not stored.
+        """Write the trial's whole state dict as safetensors. A frozen base is rebuilt, by the problem's code.
 
         Args:
             pretrained: Write a folder for `from_pretrained` of peft or transformers instead. Of a peft model,
                 it holds only the adapter. This runs the problem's code, as `model` does.
         """
-        from paretosweep.results.models import stored_weights
+        from paretosweep.results.models import whole_weights
         from paretosweep.results.pretrained import save_pretrained
 
         file = Path(path)
@@ -57,7 +57,7 @@ class Front(SweepResults):
             return
         if file.suffix.lower() in (".pt", ".pth", ".ckpt", ".bin"):
             raise InputError(f"--save: weights are written as safetensors. Name the file {file.stem}.safetensors.")
-        write_output(file, stored_weights(self, self.record(trial)))
+        write_output(file, whole_weights(self, self._job, self.record(trial)))
 
     def register(self, trial: int, name: str) -> str:
         """Put the trial's model into the MLflow model registry, and return its `models:/` URI."""

@@ -34,6 +34,16 @@ def stored_weights(sweep: SweepResults, trial: Trial) -> bytes:
     return weights.to_bytes(state, weights.metadata(trained) or None)
 
 
+def whole_weights(sweep: SweepResults, job: Job, trial: Trial) -> bytes:
+    """The trial's whole state dict. This runs the sweep's code only to build a base that is not stored."""
+    data = stored_weights(sweep, trial)
+    if not needs_base(sweep, trial):
+        return data
+    with stored_problem(sweep.header, job, trial) as problem:
+        built = new_model(sweep, problem, trial).state_dict()
+    return weights.to_bytes(built | weights.from_bytes(data, _source(trial)))
+
+
 def trained_weights(sweep: SweepResults, trial: Trial) -> bytes:
     """What training changed of the trial's model. An interpolated model is put together from its parents."""
     own = sweep.records.weights(trial)

@@ -85,12 +85,10 @@ def test_peft_alone_reproduces_a_saved_adapter(front, args, cli):
     assert values == pytest.approx(row[list(values)].to_dict(), 1e-5)
 
 
-def test_save_says_that_it_leaves_out_the_base(front, args, cli):
-    assert "Left out: the frozen base" in cli(
-        "pick", front.records.folder.label, "--trial", 0, "--save", "a.safetensors"
-    )
+def test_save_writes_the_base_too(front, args, cli):
+    cli("pick", front.records.folder.label, "--trial", 0, "--save", "a.safetensors")
     model = lora.problem(**args).model()
-    model.load_state_dict(load_file("a.safetensors"), strict=False)
+    model.load_state_dict(load_file("a.safetensors"))
     torch.testing.assert_close(model.state_dict(), front.model(0).state_dict())
 
 
