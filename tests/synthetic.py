@@ -38,7 +38,7 @@ def synthetic_sweep(
     initial = _with_metrics(dict.fromkeys(names, 1.5))
     starting = baseline and {split: _with_metrics(dict.fromkeys(names, loss)) for split, loss in baseline.items()}
     metrics = [name for name in initial if name not in names]
-    info = ProblemInfo(names, metrics, initial, dict.fromkeys(names, 1.0), data, STEPS[-1], 100, [], starting)
+    info = ProblemInfo(names, metrics, initial, dict.fromkeys(names, 1.0), data, STEPS[-1], 100, [], baseline=starting)
     records = Records(folder)
     identity = uuid.uuid4().hex
     records.save_header(Header(identity, job.public(), info, "/home/ann", {}, time.time(), state=state))

@@ -52,7 +52,7 @@ def test_every_method_descends_with_64_objectives(method):
 
 
 def test_options_are_the_keyword_arguments_of_a_rule():
-    assert method_options("wc-mgda") == {"floor", "min_share", "u", "damping", "steer", "guard"}
+    assert method_options("wc-mgda") == {"floor", "min_share", "u", "damping", "steer", "guard", "pull"}
     assert method_options("pmtl") == {"sectors"}
     assert method_options("mgda") == set()
 

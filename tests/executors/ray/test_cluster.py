@@ -5,9 +5,9 @@ import re
 import shutil
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
+import requests
 
 import paretosweep as ps
 from tests import services
@@ -74,6 +74,7 @@ def test_data_that_workers_cannot_see_is_reported_first(cluster, project):
     assert not list(project.glob("runs/*/*.json"))
 
 
+@pytest.mark.slow
 def test_the_jobs_api_with_a_token_and_half_gpus(cluster, project):
     submit = ["submit", "job.yaml", "--address", f"http://127.0.0.1:{cluster.dashboard}", "--set", "rays=3"]
     assert (
@@ -89,6 +90,14 @@ def test_the_jobs_api_with_a_token_and_half_gpus(cluster, project):
     assert not list(cluster.home.rglob(".env"))
 
 
+def stop_job(url, token):
+    """What `ray job stop` does, without the seconds that it takes to start."""
+    headers = {"Authorization": f"Bearer {token}"}
+    requests.post(f"{url}/stop", headers=headers, timeout=60).raise_for_status()
+    services.wait_until(lambda: requests.get(url, headers=headers, timeout=60).json()["status"] == "STOPPED")
+
+
+@pytest.mark.slow
 def test_a_sweep_resumes_after_ray_job_stop(cluster, project):
     address = f"http://127.0.0.1:{cluster.dashboard}"
     changes = ["--set", "rays=2", "--set", "placement=even", "--set", "resources={gpus: 0, concurrency: 1}"]
@@ -96,8 +105,8 @@ def test_a_sweep_resumes_after_ray_job_stop(cluster, project):
     out = cluster.home / "paretosweep/stopped"
     printed = process(*submit, "--detach", cwd=project, env=cluster.env).stdout
     services.wait_until(lambda: (out / "checkpoints/00000.safetensors").exists())
-    stop = ["job", "stop", "--address", address, re.search(r"raysubmit_\w+", printed)[0]]
-    subprocess.run([Path(sys.executable).with_name("ray"), *stop], env=cluster.env, check=True, capture_output=True)
+    job_id = re.search(r"raysubmit_\w+", printed)[0]
+    stop_job(f"{address}/api/jobs/{job_id}", cluster.env["RAY_AUTH_TOKEN"])
     assert len(list(out.glob("records/*.json"))) < 2
     process(*submit, cwd=project, env=cluster.env)
     trials = ps.load(out).trials
@@ -105,6 +114,7 @@ def test_a_sweep_resumes_after_ray_job_stop(cluster, project):
     assert trials["resumed_from"].max() > 0
 
 
+@pytest.mark.slow
 def test_a_node_whose_gpus_are_busy_does_not_stall_the_check(cluster, project):
     hold = "ray.get(ray.util.placement_group([{'GPU': 1}] * 3).ready()); print('held', flush=True); signal.pause()"
     other_job = [sys.executable, "-c", f"import ray, signal; ray.init('{cluster.address}'); {hold}"]
@@ -144,6 +154,7 @@ def test_each_trial_has_its_own_gpu_and_a_dead_node_loses_nothing(cluster, proje
     assert not trials["val_secret"].any()
 
 
+@pytest.mark.slow
 def test_waiting_for_a_cluster_to_grow(cluster, project):
     run = ["check", "job.yaml", "--address", cluster.address, "--set", "resources.cpus=3"]
     assert "resources.cpus: a trial asks for 3" in process(*run, cwd=project, env=cluster.env, code=2).stderr

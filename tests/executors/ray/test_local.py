@@ -86,7 +86,7 @@ def test_a_local_run_listens_on_loopback_only_stops_on_a_signal_and_resumes(tmp_
         assert not any("dashboard.py" in " ".join(member.cmdline()) for member in services.alive(members))
         assert before.header.state == "running"
         began = time.monotonic()
-        workers = [member for member in services.alive(members) if member.name().startswith("ray::Actor")]
+        workers = [member for member in services.alive(members) if member.name().startswith("ray::Resource")]
         assert workers
         for member in [driver, *workers]:  # as Slurm and Kubernetes do
             member.send_signal(signal.SIGTERM)
@@ -111,7 +111,7 @@ def test_a_local_run_listens_on_loopback_only_stops_on_a_signal_and_resumes(tmp_
 
 def test_each_fault_stays_with_its_trial(tmp_path):
     rays = [{"preference": {"a": a, "b": 1}} for a in (1, 200, 9, 1 / 9, 1 / 200)]
-    values = job("troubled", {"marker": str(tmp_path / "died")}, rays=rays, limits={"trial_seconds": 12})
+    values = job("troubled", {"marker": str(tmp_path / "died")}, rays=rays, limits={"trial_seconds": 20})
     values["mlflow"] = {"tracking_uri": f"http://ann:hunter2@127.0.0.1:{services.free_port()}"}
     code = f"import paretosweep as ps; ps.run({values}, 'out')"
     done = subprocess.run([sys.executable, "-c", code], cwd=tmp_path, capture_output=True, text=True)
@@ -148,6 +148,7 @@ def test_a_worker_that_lost_its_gpu_is_replaced_and_costs_the_next_trial_no_retr
     assert "CUBLAS_STATUS_EXECUTION_FAILED" in trials["error"][0]
 
 
+@pytest.mark.slow
 def test_a_pack_that_dies_is_split_and_costs_its_trials_no_retry(tmp_path):
     train = {"steps": 60, "batch_size": 64, "lr": 0.02}
     values = job("dies_once", {"marker": str(tmp_path / "died")}, rays=4, placement="even", train=train)

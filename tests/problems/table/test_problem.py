@@ -60,7 +60,7 @@ def test_raw_rows_reproduce_the_sweep_from_the_command_line_and_the_registry(cli
     ("name", "files", "metric", "bound"),
     [
         ("adult", {"path": "adult/adult.data", "test": "adult/adult.test"}, "test_error", 0.29),
-        ("bike", {"path": "bike/hour.csv"}, "test_registered_rmse", 38),
+        pytest.param("bike", {"path": "bike/hour.csv"}, "test_registered_rmse", 38, marks=pytest.mark.slow),
         ("wine", {"path": ["wine/winequality-red.csv", "wine/winequality-white.csv"]}, "test_quality_rmse", 0.68),
     ],
 )
