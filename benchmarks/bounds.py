@@ -16,6 +16,7 @@ import numpy as np
 import pandas as pd
 import torch
 from fairlearn.reductions import DemographicParity, ExponentiatedGradient
+from lightgbm import LGBMClassifier
 from sklearn.linear_model import LogisticRegression
 from torch import nn
 from torch.nn.functional import softplus
@@ -84,11 +85,11 @@ def picks(front, bound):
     return rows
 
 
-def fairlearn_decisions(train, inputs, limit):
-    """ExponentiatedGradient over logistic regression. Its bound is on each group's distance from the overall rate."""
+def fairlearn_decisions(learner, train, inputs, limit):
+    """ExponentiatedGradient. Its bound is on each group's distance from the overall rate."""
     x, outcome, group = train
     larger_group = max(group.mean(), 1 - group.mean())
-    model = ExponentiatedGradient(LogisticRegression(), DemographicParity(difference_bound=limit * larger_group))
+    model = ExponentiatedGradient(learner, DemographicParity(difference_bound=limit * larger_group))
     model.fit(x, outcome, sensitive_features=group)
     return torch.tensor(model.predict(inputs, random_state=0), dtype=torch.float32)
 
@@ -103,7 +104,8 @@ def fairlearn_on_population(draw):
     x, labels = people(4000, 3 * draw + 1)
     train = (x.numpy(), labels["outcome"].numpy().astype(int), labels["group"].numpy())
     inputs, targets = fresh_rows()
-    return metrics(fairlearn_decisions(train, inputs.numpy(), 0.05)[:, None] - 0.5, targets)
+    decisions = fairlearn_decisions(LogisticRegression(), train, inputs.numpy(), 0.05)
+    return metrics(decisions[:, None] - 0.5, targets)
 
 
 def report(title, outcomes):
@@ -151,7 +153,7 @@ def recall(folder):
 def table_job(name, seed, limit, rays=4):
     """Both of Adult's files are pooled, so that each split has fresh test rows."""
     if name == "adult":
-        args = common.adult()["args"]
+        args = common.adult()["args"] | {"model": "boosted"}
         args["path"] = [args["path"], args.pop("test")]
     else:
         target = {"target": "two_year_recid"}
@@ -175,8 +177,8 @@ def real_table(name, limit, folder):
 
 
 def fairlearn_on_table(job, limit):
-    """On the same training rows, with the inputs that the built-in network gets."""
-    problem = common.build(job["problem"])
+    """Over LightGBM, on the same training rows and features."""
+    problem = common.build({"factory": "table", "args": job["problem"]["args"] | {"model": "network"}})
 
     def arrays(split):
         inputs, labels = split
@@ -184,7 +186,7 @@ def fairlearn_on_table(job, limit):
         return inputs.numpy(), outcome.numpy().astype(int), labels["group:sex"].numpy()
 
     inputs, outcome, group = arrays(problem.test)
-    decisions = fairlearn_decisions(arrays(problem.train), inputs, limit)
+    decisions = fairlearn_decisions(LGBMClassifier(n_jobs=1, verbose=-1), arrays(problem.train), inputs, limit)
     return {
         "held": bool(gap(decisions, torch.tensor(group) > 0) <= limit),
         "accuracy": (decisions.numpy() == outcome).mean(),
