@@ -139,6 +139,7 @@ def test_a_gpu_that_no_node_has_is_refused(tmp_path):
     assert not list(tmp_path.glob("runs/*/*.json"))
 
 
+@pytest.mark.slow
 def test_a_worker_that_lost_its_gpu_is_replaced_and_costs_the_next_trial_no_retry(tmp_path):
     rays = [{"preference": {"a": a, "b": 1}} for a in (9, 1)]
     values = job("breaks_its_gpu", rays=rays, resources={"concurrency": 1, "gpus": 0}, limits={"retries": 0})

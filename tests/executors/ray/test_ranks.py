@@ -22,6 +22,7 @@ remove_scratch(run_id)
 
 
 @pytest.mark.skipif(os.path.exists("/dev/nvidiactl"), reason="needs a machine without a GPU, to simulate two")
+@pytest.mark.slow
 def test_two_gpus_train_one_trial_whose_ranks_may_die_or_fail(tmp_path):
     rays = [{"preference": {"a": a, "b": 1}} for a in (1, 3, 100)]
     values = job("troubled_rank", {"marker": str(tmp_path / "died")}, rays=rays, resources={"gpus": 2})

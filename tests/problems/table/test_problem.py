@@ -56,12 +56,15 @@ def test_raw_rows_reproduce_the_sweep_from_the_command_line_and_the_registry(cli
     assert json.loads(served.stdout) == pytest.approx(probabilities, rel=1e-5)
 
 
+WINES = ["wine/winequality-red.csv", "wine/winequality-white.csv"]
+
+
 @pytest.mark.parametrize(
     ("name", "files", "metric", "bound"),
     [
         ("adult", {"path": "adult/adult.data", "test": "adult/adult.test"}, "test_error", 0.29),
         pytest.param("bike", {"path": "bike/hour.csv"}, "test_registered_rmse", 38, marks=pytest.mark.slow),
-        ("wine", {"path": ["wine/winequality-red.csv", "wine/winequality-white.csv"]}, "test_quality_rmse", 0.68),
+        pytest.param("wine", {"path": WINES}, "test_quality_rmse", 0.68, marks=pytest.mark.slow),
     ],
 )
 def test_public_tables_as_they_are_published(name, files, metric, bound, data, tmp_path):
