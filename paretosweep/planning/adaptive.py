@@ -1,4 +1,4 @@
-"""Adaptive placement. docs/placement.md describes it, and docs/benchmarks.md measures each constant.
+"""Adaptive placement. docs/placement.md describes it, and benchmarks/suite/ablations.py varies its parts.
 
 1. The root trains from scratch. It first makes a short pilot run for each objective, which gives the
    losses their units, and then aims at the middle of the pilots.
