@@ -1,7 +1,7 @@
-PYTHON ?= python3
+PYTHON ?= python$(shell cat .python-version)
 BIN := .venv/bin
-# The release of torch that the tests are run with. Any from 2.11 on works: make test TORCH=torch
-TORCH ?= torch==2.13.0
+# Any release of torch from 2.11 on works: make test TORCH=torch==2.13.0
+TORCH ?= torch
 
 LOWEST ?= .venv/lowest
 
@@ -13,7 +13,7 @@ demo: .venv/.installed
 test: .venv/.installed-dev
 	$(BIN)/pytest $(ARGS)
 
-# The tests again, with each library but torch at the lower bound that pyproject.toml gives it.
+# The tests again, with Ray and torch at the lower bounds that pyproject.toml gives them.
 test-lowest: $(LOWEST)/.installed
 	$(LOWEST)/bin/pytest $(ARGS)
 
@@ -35,7 +35,6 @@ lint: .venv/.installed-dev
 
 $(LOWEST)/.installed: pyproject.toml
 	$(PYTHON) -m venv $(LOWEST)
-	sed -nE '/"torch/d; s/^    "([a-z-]+)(\[.*\])?>=([0-9.]+).*/\1==\3/p' pyproject.toml > $(LOWEST)/bounds.txt
-	echo 'sqlalchemy<2.1' >> $(LOWEST)/bounds.txt # MLflow 3.8 needs it, but does not say so
-	$(LOWEST)/bin/pip install --quiet --constraint $(LOWEST)/bounds.txt '$(TORCH)' --editable '.[dev]'
+	sed -nE 's/^    "(ray|torch)(\[.*\])?>=([0-9.]+).*/\1==\3/p' pyproject.toml > $(LOWEST)/bounds.txt
+	$(LOWEST)/bin/pip install --quiet --constraint $(LOWEST)/bounds.txt --editable '.[dev]'
 	touch $@

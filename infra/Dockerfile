@@ -1,7 +1,7 @@
 # One image for Ray's head and workers and for the MLflow server. Build it from the repository's root:
 #   docker build -f infra/Dockerfile -t paretosweep:0.4.0 .
 # torch's wheel brings its own CUDA libraries, so a host needs only NVIDIA's driver and container toolkit.
-FROM python:3.11-slim-bookworm
+FROM python:3.14-slim-trixie
 
 # KubeRay's health probes call wget, and LightGBM needs OpenMP.
 # hadolint ignore=DL3008

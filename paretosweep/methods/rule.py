@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import TYPE_CHECKING, Generic, Self, TypeVar, cast
+from typing import TYPE_CHECKING, Self, cast
 
 import numpy as np
 
@@ -93,10 +93,7 @@ class Needs:
     validation: bool = False
 
 
-S = TypeVar("S", bound=State)
-
-
-class Rule(ABC, Generic[S]):
+class Rule[S: State](ABC):
     """A method. Only `weigh` is required. The keyword-only arguments of `__init__` are the method's options.
 
     Attributes:
@@ -141,7 +138,7 @@ class Rule(ABC, Generic[S]):
         return state
 
 
-class Scalarization(Rule[S]):
+class Scalarization[S: State](Rule[S]):
     """A rule whose weights are the derivatives of one scalar, so that one backward pass is enough."""
 
     @abstractmethod

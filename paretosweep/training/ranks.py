@@ -3,7 +3,7 @@
 import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 import torch.distributed as dist
@@ -12,8 +12,6 @@ from torch import Tensor
 from paretosweep.methods.gradients import take_gradients
 from paretosweep.methods.ranks import average_over_ranks
 from paretosweep.training.splits import Batch, Split
-
-T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -45,14 +43,14 @@ class Ranks:
                 mean = torch.empty_like(parameter).copy_(mean)  # fused optimisers need the parameter's own strides
             parameter.grad = mean
 
-    def first(self, value: T) -> T:
+    def first[T](self, value: T) -> T:
         """The first rank's value."""
         values = [value]
         if self.count > 1:
             dist.broadcast_object_list(values)
         return values[0]
 
-    def gather(self, value: T) -> list[T]:
+    def gather[T](self, value: T) -> list[T]:
         """Every rank's value."""
         values: list[Any] = [value] * self.count
         if self.count > 1:

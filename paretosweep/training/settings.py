@@ -1,7 +1,7 @@
 """The `train` section of a job. It loads without torch."""
 
 from collections.abc import Sequence
-from typing import Any, Literal, Self, TypeVar, get_args
+from typing import Any, Literal, Self, get_args
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
@@ -41,10 +41,7 @@ class Settings(Section):
         return self
 
 
-S = TypeVar("S", bound=Section)
-
-
-def parse(section: type[S], values: Any, prefix: Sequence[str] = ()) -> S:
+def parse[S: Section](section: type[S], values: Any, prefix: Sequence[str] = ()) -> S:
     """Validate `values`; an error names each wrong key, its value and the fix."""
     try:
         return section.model_validate(values)

@@ -36,7 +36,7 @@ def parse_text(path: str, text: str, reading: Reading, expected: Sequence[str], 
     if not keep_blank_rows:
         is_record[_rows_that_read(columns, [""] * len(columns))] = False
     if is_record.sum() > 2 and len(columns) > 1:
-        _refuse_totals(path, columns, last_row=np.flatnonzero(is_record)[-1])
+        _refuse_totals(path, columns, last_row=int(np.flatnonzero(is_record)[-1]))
 
     used = [i for i, name in enumerate(header.cells) if name.strip() or pc.any(pc.not_equal(columns[i], "")).as_py()]
     names = [header.cells[i] for i in used]
