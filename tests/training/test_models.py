@@ -46,6 +46,7 @@ def test_the_compile_setting(device):
 
 
 @pytest.mark.filterwarnings("ignore:.*deprecated")
+@pytest.mark.skipif(not hasattr(torch.jit, "script"), reason="this torch has no TorchScript")
 def test_a_scripted_model():
     assert max(fit_model(lambda: torch.jit.script(MODELS["batch norm"]()), average=True).val.values()) < 0.3
 

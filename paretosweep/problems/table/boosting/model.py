@@ -47,7 +47,7 @@ class BoostedNetwork(nn.Module):
         self.linear = nn.Linear(hints, outputs)
         for parameter in [*self.network.rest[-1].parameters(), *self.linear.parameters()]:
             nn.init.zeros_(parameter)
-        stored = torch.empty(trees_id.size, dtype=torch.uint8)
+        stored = torch.zeros(trees_id.size, dtype=torch.uint8)
         if text is not None:
             stored.numpy()[:] = np.frombuffer(text.encode(), np.uint8)
         self.trees = nn.ParameterDict({trees_id.digest: nn.Parameter(stored, requires_grad=False)})
