@@ -52,7 +52,7 @@ def read_yaml(text: bytes | str, source: str) -> Any:
         raise InputError(f"{source} is not plain UTF-8 text, at byte {error.position}. Save it as UTF-8.") from None
     except yaml.MarkedYAMLError as error:
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
-        advice = "Indent with spaces, not tabs, and put quotes around text that holds ':' or '#'."
+        advice = "Use plain spaces, not tabs or non-breaking ones, and put quotes around text that holds ':' or '#'."
         raise InputError(f"{source}{line}, is not valid YAML: {error.problem}. {advice}") from None
 
 
