@@ -2,10 +2,13 @@
 
 With the weighted losses g = r ⊙ (l − b) of m objectives, a pull τ and the curvature H, it solves
 
-    maximise  αᵀg − ½ αᵀHα − ½ τ m ‖α − 1/m‖²    subject to  Σα = 1, α ≥ 0
+    maximise  αᵀg − ½ (α − 1/m)ᵀ (H + τ m I) (α − 1/m)    subject to  Σα = 1, α ≥ 0
 
 A pull of zero leaves the Chebyshev problem, which lands on the ray at any cost. An infinite one leaves
 the weighted sum, which pays nothing for landing anywhere, but slides off a concave front.
+
+H holds α back as the pull does. One batch's H is mostly noise, and −½ αᵀHα would let that noise choose α: it would
+go to the objective with the least preference.
 """
 
 import math
@@ -21,7 +24,8 @@ def pulled_alpha(
     count = len(weighted)
     if pull == math.inf:
         return np.full(count, 1 / count)
-    return solve_quadratic(weighted + pull, curvature + pull * count * np.eye(count), floor)
+    hessian = curvature + pull * count * np.eye(count)
+    return solve_quadratic(weighted + hessian.mean(axis=1), hessian, floor)
 
 
 def pulled_value(weighted: np.ndarray, pull: float) -> float:

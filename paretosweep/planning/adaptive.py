@@ -32,12 +32,10 @@ EXTREMES = 6  # the extreme points together train as long as this many trials in
 LONGEST_ROOT = 1.5
 SCHEDULE_FRACTION = 0.8  # averaging replaces the rest of the learning rate's decay
 EDGE = 0.02  # an extreme point's weight on each other objective
-PULL = 0.5  # in weighted lengths of the chord; this is close to a weighted sum
-SHARP_PULL = 0.1  # where the front may be concave; this is close to a Chebyshev value
+PULL = 0.2  # towards the weighted sum, in weighted lengths of the chord
 INSET = 0.15  # of the way to the root, for the extreme points of a concave front
 MAX_SHORTFALL = 0.2  # how far short of its pilot an extreme point may fall, as a fraction of the pilots' range
 BEYOND = 0.25  # the worth of the stretch beyond an extreme point, per unit of the front's slope there
-INTERPOLATIONS = (0.25, 0.5, 0.75)
 BOUND_MILESTONES = tuple(i / 8 for i in range(1, 8))
 RAYS_PER_SCRATCH_TRIAL = 18  # a large sweep keeps its other workers busy while the root trains
 NO_WEIGHT = 1e-12  # so that a pilot still measures every gradient, which makes its step free of units
@@ -85,7 +83,7 @@ class AdaptiveSampler(Sampler):
             return Continue()
         preference = chords.normalised(1 / survey.pilot_units)
         height = 2 * np.mean(preference * survey.pilot_units)
-        return Retarget(self._ray(preference, survey.pilots.mean(axis=0)), self._pull(SHARP_PULL * height))
+        return Retarget(self._ray(preference, survey.pilots.mean(axis=0)), self._pull(height))
 
     def _root(self) -> TrialSpec:
         """With too few rays for a model of its own, the equal-weight model is the root."""
@@ -114,14 +112,14 @@ class AdaptiveSampler(Sampler):
         chord = survey.pilots[objective] - survey.losses[0]
         preference = chords.normal(survey.preferences[0], chord)
         ray = self._ray(preference, survey.pilots[objective] - INSET * chord)
-        return self._trial("end", ray, self._pull(SHARP_PULL * preference @ np.abs(chord)), **fields)
+        return self._trial("end", ray, self._pull(preference @ np.abs(chord)), **fields)
 
     def _equal(self, trials: list[Trial], survey: Survey) -> TrialSpec | None:
         if any(trial.spec.role == "equal" for trial in trials):
             return None
         best = survey.losses.sum(axis=1).argsort(kind="stable")[:2]
         parents = [survey.models[i] for i in best]
-        return self._trial("equal", self._ray(np.ones(len(self.objectives))), **self._starts_between(parents))
+        return self._trial("equal", self._ray(np.ones(len(self.objectives))), **self._starts_between(parents, 0.5))
 
     def _best_hole(self, trials: list[Trial], survey: Survey) -> TrialSpec:
         holes = open_holes(survey, trials)
@@ -143,11 +141,10 @@ class AdaptiveSampler(Sampler):
         chord = survey.losses[b] - survey.losses[a]
         mean = chords.mean_preference(survey.preferences[[a, b]], np.ones(2), survey.units)
         preference = chords.normal(mean, chord)
-        is_concave = survey.is_concave_at(a) or survey.is_concave_at(b)
-        pull = (SHARP_PULL if is_concave or survey.bounds else PULL) * preference @ np.abs(chord)
-        starts = self._starts_between([survey.models[a], survey.models[b]])
+        pull = self._pull(preference @ np.abs(chord))
+        starts = self._starts_between([survey.models[a], survey.models[b]], way)
         ray = self._ray(preference, survey.losses[a] + way * chord)
-        return self._trial("gap", ray, self._pull(pull), sampler_attrs={"hole": hole.name, "way": way}, **starts)
+        return self._trial("gap", ray, pull, sampler_attrs={"hole": hole.name, "way": way}, **starts)
 
     def _beyond(self, objective: int, survey: Survey, tries: Counter[str | None]) -> tuple[float, TrialSpec]:
         """A trial that checks whether an extreme point is one, and its worth.
@@ -224,7 +221,7 @@ class AdaptiveSampler(Sampler):
         if len(parents) == 2:
             preference = chords.normal(preference, parents[1] - parents[0])
         height = preference @ (np.ptp(parents, axis=0) if len(parents) > 1 else survey.units)
-        return self._ray(preference, coefficients @ survey.losses), self._pull(SHARP_PULL * height)
+        return self._ray(preference, coefficients @ survey.losses), self._pull(height)
 
     def _avoids_tips(self, survey: Survey) -> bool:
         """The very tips of a concave front hold next to no hypervolume. Only noiseless pilots show where they are."""
@@ -238,19 +235,19 @@ class AdaptiveSampler(Sampler):
         pilots = root.result.milestone_values[: len(root.spec.pilots)]
         return Survey(self.context, trials, pilots, [Bound.parse(text) for text in bounds or self.job.bounds])
 
-    def _starts_between(self, parents: list[Trial]) -> dict[str, Any]:
+    def _starts_between(self, parents: list[Trial], way: float) -> dict[str, Any]:
         if len(parents) == 1:
             return self._starts(parents, [(1.0,)])
-        return self._starts(parents, [(1 - way, way) for way in (0.0, *INTERPOLATIONS, 1.0)])
+        return self._starts(parents, [(1.0, 0.0), (1 - way, way), (0.0, 1.0)])
 
     def _starts(self, parents: list[Trial], starts: list[tuple[float, ...]]) -> dict[str, Any]:
         if not parents or not self.job.warm_start:
             return {}
         return {"parents": tuple(parent.number for parent in parents), "starts": tuple(starts)}
 
-    def _pull(self, pull: float) -> float:
-        """Without data there is no noise to pay for, so a trial lands on its ray exactly."""
-        return float(pull) if self.info.has_data else 0.0
+    def _pull(self, height: float) -> float:
+        """For a chord of this weighted length. Without data there is no noise to pay for, and a trial lands exactly."""
+        return PULL * float(height) if self.info.has_data else 0.0
 
     def _ray(self, preference: np.ndarray, reference: np.ndarray | None = None) -> Ray:
         named_reference = None if reference is None else self.info.named(reference)
