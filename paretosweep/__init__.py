@@ -16,8 +16,8 @@ if TYPE_CHECKING:
     from paretosweep.errors import TrainingError as TrainingError
     from paretosweep.integrations.lightning_module import from_lightning as from_lightning
     from paretosweep.methods.standalone import XWCMGDA as XWCMGDA
-    from paretosweep.training.loop import train as train
     from paretosweep.training.problem import Problem as Problem
+    from paretosweep.training.single import train as train
 
 _NAMES_BY_MODULE = {
     "api.front": ["Front", "compare", "load"],
@@ -25,8 +25,8 @@ _NAMES_BY_MODULE = {
     "errors": ["InputError", "SweepError", "TrainingError"],
     "integrations.lightning_module": ["from_lightning"],
     "methods.standalone": ["XWCMGDA"],
-    "training.loop": ["train"],
     "training.problem": ["Problem"],
+    "training.single": ["train"],
 }
 __all__ = [name for names in _NAMES_BY_MODULE.values() for name in names]
 

@@ -16,7 +16,6 @@ from paretosweep.training import schedule
 from paretosweep.training.averaging import Average
 from paretosweep.training.best import BestCheckpoint
 from paretosweep.training.captured import CapturingStepper
-from paretosweep.training.checks import require_batch_independence
 from paretosweep.training.criterion import Criterion
 from paretosweep.training.data import Batch
 from paretosweep.training.device import DeviceContext
@@ -27,7 +26,7 @@ from paretosweep.training.model_state import ModelState
 from paretosweep.training.problem import SPLITS, Problem
 from paretosweep.training.ranks import ALONE, Ranks
 from paretosweep.training.seeding import build_model, random_state, seed_everything, set_random_state
-from paretosweep.training.settings import Settings, parse
+from paretosweep.training.settings import Settings
 from paretosweep.training.sources import splits_of
 from paretosweep.training.splits import Split
 from paretosweep.training.step_evaluation import evaluator_for
@@ -284,22 +283,3 @@ class Trainer:
             )
         if not self.best.val:
             raise TrainingError("No checkpoint has been validated. Call `run` or `consider` before `finish`.")
-
-
-def train(
-    problem: Problem,
-    preference: Mapping[str, float],
-    reference: Mapping[str, float] | None = None,
-    *,
-    method: str = "xwc-mgda",
-    options: Mapping[str, Any] | None = None,
-    device: str | torch.device | None = None,
-    **settings: Any,
-) -> Result:
-    """Train one model along one ray, without Ray or MLflow. `settings` are the keys of a job's `train`."""
-    trainer = Trainer(problem, parse(Settings, settings), device)
-    trainer.aim(Ray.of(preference, reference), method, options)
-    if problem.summary is not None:  # only its values can show whether a summary depends on the batch size
-        require_batch_independence(trainer)
-    trainer.run()
-    return trainer.finish()
