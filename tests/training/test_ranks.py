@@ -10,6 +10,7 @@ from paretosweep.training.ranks import ALONE
 from paretosweep.training.settings import Settings
 from paretosweep.worker.group import join_group
 from tests.training.parts import MODELS, PREFERENCE, QUICK, embedded, mlp, problem_of
+from tests.training.steps import two_languages
 
 
 def start(model, ranks, **settings):
@@ -29,11 +30,19 @@ def noisy():
     return mlp(nn.BatchNorm1d(16), nn.Dropout(0.1))
 
 
+def with_a_step(ranks):
+    trainer = Trainer(two_languages(), Settings(steps=24, batch_size=16, lr=0.1), "cpu", ranks=ranks)
+    trainer.aim(Ray.of({"new": 1, "old": 1}))
+    trainer.run()
+    return trainer.curve[-1]["val"]
+
+
 def outcomes(ranks):
     found = {
         "plain": outcome(start(MODELS["in place"], ranks, accumulate=2, clip=1.0)),
         "sparse": outcome(start(embedded, ranks)),
         "noisy": outcome(start(noisy, ranks, average=True)),
+        "step": with_a_step(ranks),
     }
     first = start(noisy, ranks, average=True)
     while first.step < 11:
@@ -58,3 +67,4 @@ def test_ranks_share_alpha_and_weights_equal_one_process_and_resume_exactly(tmp_
     alone = outcomes(ALONE)
     for name in ("plain", "sparse"):
         torch.testing.assert_close(first[name], alone[name], atol=1e-3, rtol=1e-3)
+    torch.testing.assert_close(first["step"], alone["step"], atol=0, rtol=0.03)  # ranks differ in their tokens

@@ -61,6 +61,13 @@ def test_packed_trials_equal_those_alone_with_batch_norm_and_dropout(device, alo
     assert_same_models(packed, alone)
 
 
+def test_a_problem_with_a_step_and_named_sources_can_be_packed(device, tmp_path, monkeypatch):
+    graphs_on(device, monkeypatch)
+    values = FOUR_RAYS | {"problem": "tests.training.steps:two_languages"}
+    packed = run(tmp_path / "packed", device, pack=True, values=values, **{"train.batch_size": 16})
+    assert_same_models(packed, run(tmp_path / "alone", device, values=values, **{"train.batch_size": 16}))
+
+
 def test_a_nan_in_one_ray_spares_the_others(device, alone, tmp_path, monkeypatch):
     graphs_on(device, monkeypatch)
     advance = TrialRunner.advance
