@@ -86,4 +86,4 @@ def _takes_either_layout(layer: Any) -> bool:
 def _is_plain_batch(x: Any) -> bool:
     if type(x) is not Tensor or torch._C._are_functorch_transforms_active():  # vmap has no other layout
         return False
-    return x.dim() == 4 and x.dtype == torch.float32 and x.layout == torch.strided and x.is_contiguous()
+    return x.is_cpu and x.dim() == 4 and x.dtype == torch.float32 and x.layout == torch.strided and x.is_contiguous()

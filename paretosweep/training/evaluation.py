@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from paretosweep.errors import InputError
+from paretosweep.training.channels_last import channels_last, stacks_that_gain
 from paretosweep.training.comparing import REPEATED, differ, rounding_tolerance
 from paretosweep.training.device import call, widen
 from paretosweep.training.eval_mode import evaluating
@@ -127,7 +128,12 @@ class Evaluator:
 
     @contextlib.contextmanager
     def _session(self, state: ModelState, seed: int) -> Iterator[None]:
-        with isolated_randomness(seed), evaluating(state), torch.no_grad():
+        with (
+            isolated_randomness(seed),
+            evaluating(state),
+            channels_last(stacks_that_gain(state.model)),
+            torch.no_grad(),
+        ):
             yield
 
     def _run(self, state: ModelState, batches: Iterator[Batch]) -> tuple[list[Batch], list[set[int]]]:

@@ -4,7 +4,7 @@ from torch import nn
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils.checkpoint import checkpoint
 
-from paretosweep.training import stepper
+from paretosweep.training import evaluation, stepper
 from tests.training.parts import fit, problem_of
 
 
@@ -54,8 +54,10 @@ def test_channels_last_changes_nothing_but_rounding(use, monkeypatch):
     settings = {"steps": 6, "batch_size": 16, "optimizer": "sgd", "lr": 0.01}
     with PoolingLayouts() as layouts:
         result = fit(problem, **settings)
-    assert layouts.channels_last == 2 * 6
+    assert layouts.channels_last > 2 * 6  # twice in each step, and in evaluation
     assert "forward" not in vars(result.model.features)
-    monkeypatch.setattr(stepper, "stacks_that_gain", lambda model: [])
+    for module in (stepper, evaluation):
+        monkeypatch.setattr(module, "stacks_that_gain", lambda model: [])
     expected = fit(problem, **settings)
     torch.testing.assert_close(result.model.state_dict(), expected.model.state_dict(), check_stride=True)
+    assert result.val == pytest.approx(expected.val, rel=1e-5)
