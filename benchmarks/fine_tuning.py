@@ -27,14 +27,14 @@ from paretosweep.job.reading import read_job
 JOB = ROOT / "jobs/lora.yaml"
 NAMES = ["new", "retained"]
 INLINE = {"executor": "inline", "mlflow.enabled": False}
-SMALL = {"problem.args.tokens": 32, "problem.args.dtype": "bfloat16", "train.batch_size": 2}
+SMALL = {"problem.args.tokens": 32, "train.batch_size": 2}
 
 RELOAD = """
 import json, sys, torch
 from peft import AutoPeftModelForCausalLM
 from safetensors.torch import load_file
 
-model = AutoPeftModelForCausalLM.from_pretrained(sys.argv[1], dtype="bfloat16").eval()
+model = AutoPeftModelForCausalLM.from_pretrained(sys.argv[1]).eval()
 with torch.no_grad():
     blocks = load_file(sys.argv[2])
     losses = {name: [model(input_ids=ids, labels=ids).loss.item() for ids in blocks[name].split(4)] for name in blocks}
@@ -117,7 +117,7 @@ def evaluation_time(folder, arguments):
     sweep = ps.load(folder / "default")
     spec = sweep.record(max(sweep.by_number)).spec
     parents = [Parent(trial.result.val, sweep.records.weights(trial)) for trial in map(sweep.record, spec.parents)]
-    job, _ = read_job(JOB, texts(folder) | {"problem.args.tokens": 8, "problem.args.dtype": "bfloat16"})
+    job, _ = read_job(JOB, texts(folder) | {"problem.args.tokens": 8})
     assignment = Assignment(Run("time", job, None), sweep.info, spec, 0, parents, None, frozenset())
     built = lora.problem(**job.problem.args)
     evaluations = []
