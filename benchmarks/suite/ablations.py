@@ -46,7 +46,6 @@ ABLATIONS = [
     Ablation("EXTREMES: no longer than other trials", {"adaptive.EXTREMES": 1}),
     Ablation("SCHEDULE_FRACTION: 0.5", {"adaptive.SCHEDULE_FRACTION": 0.5}),
     Ablation("BEYOND: 0", {"adaptive.BEYOND": 0.0}),
-    Ablation("DISCOUNT: 1", {"adaptive.DISCOUNT": 1.0, "holes.DISCOUNT": 1.0}),
     Ablation("LENGTH: 0", {"holes.LENGTH": 0.0}),
     Ablation("EDGE: 0.1", {"adaptive.EDGE": 0.1}),
     Ablation("MAX_SHORTFALL: no restarts", {"adaptive.MAX_SHORTFALL": math.inf}),

@@ -20,7 +20,7 @@ from paretosweep.methods.ray import Ray
 from paretosweep.planning import chords
 from paretosweep.planning.boundary import boundary_coefficients, certifiable_bounds
 from paretosweep.planning.geometry import allot
-from paretosweep.planning.holes import DISCOUNT, Hole, open_holes
+from paretosweep.planning.holes import Hole, open_holes
 from paretosweep.planning.sampler import Sampler, SamplerContext
 from paretosweep.planning.simplex import even_points
 from paretosweep.planning.survey import Survey
@@ -123,8 +123,8 @@ class AdaptiveSampler(Sampler):
 
     def _best_hole(self, trials: list[Trial], survey: Survey) -> TrialSpec:
         holes = open_holes(survey, trials)
-        tries = Counter(trial.spec.sampler_attrs.get("hole") for trial in trials)
-        outwards = [self._beyond(objective, survey, tries) for objective in range(len(self.objectives))]
+        tried = {trial.spec.sampler_attrs.get("hole") for trial in trials}
+        outwards = [self._beyond(objective, survey, tried) for objective in range(len(self.objectives))]
         outward_worth, outward_spec = max(outwards, key=lambda option: option[0])
         if not holes or outward_worth > max(hole.worth for hole in holes):
             return outward_spec
@@ -146,7 +146,7 @@ class AdaptiveSampler(Sampler):
         ray = self._ray(preference, survey.losses[a] + way * chord)
         return self._trial("gap", ray, pull, sampler_attrs={"hole": hole.name, "way": way}, **starts)
 
-    def _beyond(self, objective: int, survey: Survey, tries: Counter[str | None]) -> tuple[float, TrialSpec]:
+    def _beyond(self, objective: int, survey: Survey, tried: set[str | None]) -> tuple[float, TrialSpec]:
         """A trial that checks whether an extreme point is one, and its worth.
 
         The front goes further if even the most lopsided trial so far still paid much for the other objectives.
@@ -157,7 +157,7 @@ class AdaptiveSampler(Sampler):
         name = f"restart in {self.objectives[objective]}"
         shortfall = survey.shortfall(objective)
         fields: dict[str, Any] = {}
-        if shortfall > MAX_SHORTFALL and not tries[name]:
+        if shortfall > MAX_SHORTFALL and name not in tried:
             worth = shortfall
             preference = chords.lopsided(objective, EDGE, survey.pilot_units)
             fields["fraction"] = self.extreme_fraction
@@ -167,9 +167,10 @@ class AdaptiveSampler(Sampler):
             preference = chords.lopsided(objective, max(min(EDGE, slope / 4), NO_WEIGHT), survey.units)
             fields |= self._starts([survey.models[best]], [(1.0,)])
         breaks_bounds = bool(survey.bounds) and (survey.excess[best] > 0).any()
-        worth = NO_WEIGHT if breaks_bounds else max(worth, NO_WEIGHT)
         spec = self._trial("end", self._ray(preference), sampler_attrs={"hole": name}, **fields)
-        return worth * DISCOUNT ** tries[name], spec
+        if name in tried:
+            return 0.0, spec
+        return NO_WEIGHT if breaks_bounds else max(worth, NO_WEIGHT), spec
 
     def _at_bounds(self, trials: list[Trial], survey: Survey) -> TrialSpec | None:
         """One trial for each objective whose best model breaks a bound, and one more as the sweep's last.

@@ -1,7 +1,7 @@
 """The holes of an adaptive sweep's front, and what filling each is worth."""
 
 import itertools
-from collections import Counter, defaultdict
+from collections import defaultdict
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,7 +11,6 @@ from paretosweep.planning.geometry import neighbours
 from paretosweep.planning.survey import Survey
 from paretosweep.store.trial import Trial
 
-DISCOUNT = 0.3  # on a hole's worth, for each trial that has failed to fill it
 LENGTH = 0.1  # the weight of its squared length, since a hole along an axis has no area
 MAX_CHORDS = 500  # the largest are considered, which keeps a proposal quick
 
@@ -48,15 +47,13 @@ def open_holes(survey: Survey, trials: list[Trial]) -> list[Hole]:
     worths = worths[largest]
     names = [f"{survey.models[a].number}-{survey.models[b].number}" for a, b in pairs]
     cuts = _cuts(survey, trials, points, pairs, names)
-    failures = Counter(trial.spec.sampler_attrs.get("hole") for trial in survey.trials)
 
     holes = []
     for i, (start, end) in enumerate(parts[largest].tolist()):
-        worth = worths[i] * DISCOUNT ** failures[names[i]]
         inner_cuts = sorted(way for way in cuts[names[i]] if start < way < end)
         for low, high in itertools.pairwise([start, *inner_cuts, end]):
             if high > low:
-                holes.append(Hole(names[i], tuple(pairs[i]), low, high, worth * (high - low) ** 2))
+                holes.append(Hole(names[i], tuple(pairs[i]), low, high, worths[i] * (high - low) ** 2))
     return holes
 
 
