@@ -42,11 +42,12 @@ assert "paretosweep" not in sys.modules
 print(json.dumps(losses))
 """
 DRIVER = """
-import json, resource, sys
+import json, pathlib, sys
 import paretosweep as ps
 
 ps.run(sys.argv[1], sys.argv[2], set=json.loads(sys.argv[3]))
-print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e3)
+status = pathlib.Path("/proc/self/status").read_text()  # getrusage would count the parent's peak too
+print(int(status.partition("VmHWM:")[2].split()[0]) / 1e3)
 """
 
 
