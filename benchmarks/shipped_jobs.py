@@ -2,7 +2,7 @@
 
     python -m benchmarks.shipped_jobs [NAME ...] [--set KEY=VALUE]
 
-lora.yaml takes most of a day on two cores: give it `--set train.steps=...` there.
+lora.yaml needs a GPU. Without one, shorten it with --set.
 """
 
 import argparse
