@@ -1,6 +1,5 @@
 """Extreme points are checked. Each problem here misleads the first try."""
 
-
 import paretosweep as ps
 from tests.factories import Point
 from tests.simulation import sweep
