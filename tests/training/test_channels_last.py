@@ -38,11 +38,12 @@ class Net(nn.Module):
 class PoolingLayouts(TorchDispatchMode):
     def __init__(self):
         super().__init__()
-        self.channels_last = 0
+        self.channels_last = {"training": 0, "evaluation": 0}
 
     def __torch_dispatch__(self, function, types, args=(), kwargs=None):
         if function is torch.ops.aten.max_pool2d_with_indices.default:
-            self.channels_last += args[0].is_contiguous(memory_format=torch.channels_last)
+            phase = "training" if torch.is_grad_enabled() else "evaluation"
+            self.channels_last[phase] += args[0].is_contiguous(memory_format=torch.channels_last)
         return function(*args, **kwargs or {})
 
 
@@ -54,7 +55,8 @@ def test_channels_last_changes_nothing_but_rounding(use, monkeypatch):
     settings = {"steps": 6, "batch_size": 16, "optimizer": "sgd", "lr": 0.01}
     with PoolingLayouts() as layouts:
         result = fit(problem, **settings)
-    assert layouts.channels_last > 2 * 6  # twice in each step, and in evaluation
+    assert layouts.channels_last["training"] == 2 * 6
+    assert layouts.channels_last["evaluation"] > 0
     assert "forward" not in vars(result.model.features)
     for module in (stepper, evaluation):
         monkeypatch.setattr(module, "stacks_that_gain", lambda model: [])
