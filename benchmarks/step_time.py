@@ -97,8 +97,8 @@ def contenders(problem, m, steps, device):
         scalarizer = scalarization.STCH(mu=0.1)
         return lambda x, y: scalarizer(torch.stack(list(losses(model(x), y).values()))).backward()
 
-    def trainer(**options):
-        loop = Trainer(problem, Settings(steps=steps, batch_size=BATCH, average=bool(options)), device)
+    def trainer(average=False, **options):
+        loop = Trainer(problem, Settings(steps=steps, batch_size=BATCH, average=average), device)
         loop.aim(Ray.of(preference), options=options)
         while True:
             loop.run(until=loop.step + TURN)
@@ -108,7 +108,7 @@ def contenders(problem, m, steps, device):
         "plain": own_loop(problem, device, plain),
         "XWCMGDA, own loop": own_loop(problem, device, ours),
         "trainer, with evaluation": trainer(),
-        "the same, pulled and averaged": trainer(pull=0.1),
+        "the same, pulled and averaged": trainer(average=True, pull=0.1),
         "TorchJD smooth Chebyshev": own_loop(problem, device, smooth),
         "TorchJD MGDA": own_loop(problem, device, jacobian_descent(aggregation.MGDA())),
         "TorchJD UPGrad": own_loop(problem, device, jacobian_descent(aggregation.UPGrad())),
