@@ -68,7 +68,8 @@ class PlainSampler:
 
     def _best_interpolation(self, parents, weights):
         first, second = (self.results[parent].model.state_dict() for parent in parents)
-        states = [{key: first[key].lerp(second[key], way) for key in first} for way in (0, 0.25, 0.5, 0.75, 1)]
+        floats = [key for key in first if first[key].is_floating_point()]
+        states = [first | {key: first[key].lerp(second[key], way) for key in floats} for way in (0, 0.25, 0.5, 0.75, 1)]
 
         def weighted_loss(state):
             losses = validation_losses(self.problem, self._load(state))

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import torch
 
-from benchmarks.suite import groups, penalties, tasks
+from benchmarks.suite import groups, penalties, tasks, wide
 
 TUNING = {
     "shared_trunk": tasks.shared_trunk,
@@ -15,12 +15,18 @@ TUNING = {
     "concave": tasks.concave,
     "three_targets": tasks.three_targets,
     "many_targets": tasks.many_targets,
+    "two_targets": wide.two_targets,
+    "autoencoder": wide.autoencoder,
+    "mirrored": wide.mirrored,
 }
 HELD_OUT = {
     "robustness": penalties.robustness,
     "two_domains": groups.two_domains,
     "ranking": tasks.ranking,
     "physics": penalties.physics,
+    "riders": wide.riders,
+    "three_labels": wide.three_labels,
+    "recidivism": wide.recidivism,
 }
 PROBLEMS = TUNING | HELD_OUT
 

@@ -21,6 +21,7 @@ from paretosweep.planning import chords
 from paretosweep.planning.boundary import boundary_coefficients, certifiable_bounds
 from paretosweep.planning.geometry import allot
 from paretosweep.planning.holes import Hole, open_holes
+from paretosweep.planning.overfitting import overfits
 from paretosweep.planning.sampler import Sampler, SamplerContext
 from paretosweep.planning.simplex import even_points
 from paretosweep.planning.survey import Survey
@@ -30,10 +31,8 @@ from paretosweep.worker.messages import Continue, Reply, Retarget
 PILOTS = 0.2  # the fraction of the job's steps for all pilot runs together
 EXTREMES = 6  # the extreme points together train as long as this many trials in holes
 LONGEST_ROOT = 1.5
-SCHEDULE_FRACTION = 0.8  # averaging replaces the rest of the learning rate's decay
 EDGE = 0.02  # an extreme point's weight on each other objective
 PULL = 0.2  # towards the weighted sum, in weighted lengths of the chord
-INSET = 0.15  # of the way to the root, for the extreme points of a concave front
 MAX_SHORTFALL = 0.2  # how far short of its pilot an extreme point may fall, as a fraction of the pilots' range
 BEYOND = 0.25  # the worth of the stretch beyond an extreme point, per unit of the front's slope there
 BOUND_MILESTONES = tuple(i / 8 for i in range(1, 8))
@@ -49,7 +48,7 @@ class AdaptiveSampler(Sampler):
         warm = self.job.warm_start
         self.warm_fraction = warm or 1.0
         self.extreme_fraction = min(max(EXTREMES / count, 1) * warm, 1.0) or 1.0
-        self.root_fraction = min((count + 1) * warm, LONGEST_ROOT if count > 3 else 1.0) or 1.0
+        self.root_fraction = min((count + 1) * warm, LONGEST_ROOT) or 1.0
 
     def propose(self, trials: list[Trial]) -> TrialSpec | None:
         if not trials:
@@ -107,15 +106,18 @@ class AdaptiveSampler(Sampler):
             "sampler_attrs": {"end": self.objectives[objective]},
         }
         fields |= self._starts(survey.models[:1], [(1.0,)])
+        if fields.get("parents") and overfits(survey.models[0].result, self.context):
+            fields["rewind"] = self.extreme_fraction / (self.extreme_fraction + self.root_fraction)
         if not self._avoids_tips(survey):
             return self._trial("end", self._ray(chords.lopsided(objective, EDGE, survey.pilot_units)), **fields)
         chord = survey.pilots[objective] - survey.losses[0]
         preference = chords.normal(survey.preferences[0], chord)
-        ray = self._ray(preference, survey.pilots[objective] - INSET * chord)
+        ray = self._ray(preference, survey.pilots[objective] - chord / self.job.ray_count)
         return self._trial("end", ray, self._pull(preference @ np.abs(chord)), **fields)
 
     def _equal(self, trials: list[Trial], survey: Survey) -> TrialSpec | None:
-        if any(trial.spec.role == "equal" for trial in trials):
+        """On a concave front a weighted sum would only lead to a tip."""
+        if any(trial.spec.role == "equal" for trial in trials) or self._avoids_tips(survey):
             return None
         best = survey.losses.sum(axis=1).argsort(kind="stable")[:2]
         parents = [survey.models[i] for i in best]
@@ -258,4 +260,4 @@ class AdaptiveSampler(Sampler):
         fields.setdefault("fraction", self.warm_fraction)
         if "parents" in fields:  # a short run has to get far
             fields["schedule"] = "linear"
-        return self.spec(ray, role=role, pull=pull, average=True, schedule_fraction=SCHEDULE_FRACTION, **fields)
+        return self.spec(ray, role=role, pull=pull, average=True, **fields)

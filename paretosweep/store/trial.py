@@ -28,12 +28,12 @@ class TrialSpec:
         parents: The trials whose weights this one starts from.
         starts: Interpolations of the parents, as coefficients that sum to one. The best is the start.
         coefficients: The interpolation that the trial has started from, or that it is.
+        rewind: The fraction of the way from that start back to the initial weights at which training begins.
         pull: How far the method and the choice of checkpoint lean towards a weighted sum.
         bounds: Bounds that the checkpoint should keep, each with the range of its value.
         minimise: The objective that decides among the checkpoints that keep them.
         pilots: Rays to train along first, each from scratch, for `pilot_fraction` of the job's steps.
             Each ends in a milestone, and its model is thrown away.
-        schedule_fraction: How much of the learning-rate schedule an averaged trial follows.
         fraction: The fraction of the job's steps.
         lr_factor: The factor on the job's learning rates.
         milestones: Fractions of the steps at which the trial reports, and gets a reply.
@@ -54,12 +54,12 @@ class TrialSpec:
     parents: tuple[int, ...] = ()
     starts: tuple[tuple[float, ...], ...] = ()
     coefficients: tuple[float, ...] = ()
+    rewind: float = 0.0
     pull: float = 0.0
     bounds: dict[str, float] = field(default_factory=dict)
     minimise: str | None = None
     pilots: tuple[Ray, ...] = ()
     pilot_fraction: float = 0.0
-    schedule_fraction: float = 0.5
     fraction: float = 1.0
     lr_factor: float = 1.0
     milestones: tuple[float, ...] = ()

@@ -27,8 +27,6 @@ from paretosweep.training.trees import map_leaves, map_tensors, tensors
 GATHER_LIMIT = 4 << 30  # bytes of outputs and targets
 ONE_CALL_LIMIT = 256 << 20  # bytes of inputs, for a model that has to see a split in one call
 PROBE_ROWS = 64
-SAMPLE_ROWS = 2048  # of the training split are scored, or SAMPLE_BATCHES if those are more
-SAMPLE_BATCHES = 16
 ROOTS = ("output", "target")
 
 
@@ -53,7 +51,7 @@ class Evaluator:
         self.splits = splits
         self.seed = settings.seed
         self.batch_size = settings.eval_batch_size or 2 * settings.batch_size
-        self._sample_rows = max(SAMPLE_ROWS, SAMPLE_BATCHES * settings.batch_size)
+        self._sample_rows = settings.scored_rows
         self._needs_autograd = False
         self._stateful = False  # the model's forward pass changes what later batches give, even in eval mode
         self._layouts: dict[str, Layouts] = {}

@@ -56,7 +56,6 @@ class Trainer:
     Args:
         fraction: The fraction of the settings' steps or epochs to train for.
         lr_factor: What every learning rate is multiplied by.
-        schedule_fraction: How much of the learning-rate schedule is followed if the weights are averaged.
         order_seed: Seeds the order of the batches and dropout. By default it is `settings.seed`, which
             always seeds the initial weights.
         splits: Those of an earlier trainer of this problem, so that the device holds one copy of the data.
@@ -72,7 +71,6 @@ class Trainer:
         *,
         fraction: float = 1.0,
         lr_factor: float = 1.0,
-        schedule_fraction: float = 0.5,
         order_seed: int | None = None,
         splits: dict[str, Split] | None = None,
         ranks: Ranks = ALONE,
@@ -86,7 +84,6 @@ class Trainer:
         self.device = context.device
         self.ranks = ranks
         self.lr_factor = lr_factor
-        self.schedule_fraction = schedule_fraction
         self.order_seed = settings.seed if order_seed is None else order_seed
         self.splits = splits or splits_of(problem, self.device, settings.workers)
 
@@ -139,7 +136,7 @@ class Trainer:
         if self._batches is None:
             self._batches = self._training_batches(self.step * self.settings.accumulate)
         while not self.done and self.step != until:
-            scheduled = schedule.learning_rate_factor(self.settings, self.step, self.steps, self.schedule_fraction)
+            scheduled = schedule.learning_rate_factor(self.settings, self.step, self.steps)
             self.stepper.step(self._batches, self.lr_factor * scheduled)
             self.step += 1
             self.done = self.step >= self.steps

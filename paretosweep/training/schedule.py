@@ -9,6 +9,7 @@ from paretosweep.training.splits import Split
 DEFAULT_EPOCHS = 20
 DEFAULT_STEPS = 300  # for a problem without data
 FEWEST_STEPS = 30  # of a shortened trial
+AVERAGED = 0.5  # the fraction of the schedule that a run follows if averaging replaces the rest of the decay
 DECAY = {"linear": 1.0, "plateau": 0.4}  # the last fraction of the steps, over which the learning rate falls to zero
 
 
@@ -39,17 +40,14 @@ def evaluation_interval(settings: Settings, val: Split, steps: int) -> int:
     return math.ceil(steps / evaluations)
 
 
-def learning_rate_factor(settings: Settings, step: int, steps: int, averaged_fraction: float = 0.5) -> float:
-    """What the learning rate is multiplied by at `step`, counted from 0.
-
-    With averaging, a run follows only `averaged_fraction` of the schedule.
-    """
+def learning_rate_factor(settings: Settings, step: int, steps: int) -> float:
+    """What the learning rate is multiplied by at `step`, counted from 0."""
     warmup = int(settings.warmup * steps)
     if step < warmup:
         return (step + 1) / (warmup + 1)
     progress = (step - warmup) / (steps - warmup)
     if settings.average:
-        progress *= averaged_fraction
+        progress *= AVERAGED
     if settings.schedule == "cosine":
         return (1 + math.cos(math.pi * progress)) / 2
     if settings.schedule in DECAY:

@@ -7,6 +7,9 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_valida
 
 from paretosweep.errors import InputError, redact, suggest
 
+SAMPLE_ROWS = 2048  # of the training split are scored, or SAMPLE_BATCHES if those are more
+SAMPLE_BATCHES = 16
+
 
 class Section(BaseModel):
     model_config = ConfigDict(extra="forbid", allow_inf_nan=False, coerce_numbers_to_str=True)
@@ -33,6 +36,11 @@ class Settings(Section):
     eval_batch_size: int | None = Field(default=None, gt=0)
     patience: int | None = Field(default=None, gt=0)
     workers: int = Field(default=0, ge=0)
+
+    @property
+    def scored_rows(self) -> int:
+        """At most this many rows of the training split are scored."""
+        return max(SAMPLE_ROWS, SAMPLE_BATCHES * self.batch_size)
 
     @model_validator(mode="after")
     def _one_length(self) -> Self:

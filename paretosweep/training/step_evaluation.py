@@ -10,12 +10,12 @@ from torch import nn
 from paretosweep.errors import InputError
 from paretosweep.training.batch_means import BatchMeans, Summand
 from paretosweep.training.eval_mode import evaluating
-from paretosweep.training.evaluation import SAMPLE_ROWS, Evaluator
+from paretosweep.training.evaluation import Evaluator
 from paretosweep.training.model_state import ModelState
 from paretosweep.training.problem import Problem, means_of
 from paretosweep.training.scoring import as_numbers, needs_autograd, require_other_names
 from paretosweep.training.seeding import isolated_randomness
-from paretosweep.training.settings import Settings
+from paretosweep.training.settings import SAMPLE_ROWS, Settings
 from paretosweep.training.sources import Round, Sources
 from paretosweep.training.splits import Split
 from paretosweep.training.tracing import MeanTracer

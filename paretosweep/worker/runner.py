@@ -156,7 +156,6 @@ class TrialRunner:
             self.device,
             fraction=spec.pilot_fraction if self._in_pilot else spec.fraction,
             lr_factor=spec.lr_factor,
-            schedule_fraction=spec.schedule_fraction,
             order_seed=spec.seed + ORDER_SEED_STRIDE * spec.number if spec.parents else None,
             splits=self.splits,
             ranks=self.ranks,

@@ -10,6 +10,7 @@ from torch.utils.data import DataLoader, Dataset, IterableDataset, TensorDataset
 import paretosweep as ps
 from paretosweep.training import evaluation
 from paretosweep.training.checks import require_batch_independence
+from paretosweep.training.settings import SAMPLE_ROWS
 from tests.training.layers import PeakScaler
 from tests.training.outputs import CONTAINERS, ENCODINGS
 from tests.training.parts import Custom, aimed, fit, losses, mlp, plain_values, problem_of, rows
@@ -202,7 +203,7 @@ def numbered_tensors():
 @pytest.mark.parametrize("source", [numbered_tensors, Numbered, lambda: DataLoader(Numbered(), 100)])
 def test_a_large_training_split_is_scored_on_one_fixed_sample_from_all_over_it(source):
     positions = scored_positions(source())
-    assert len(positions.unique()) == evaluation.SAMPLE_ROWS
+    assert len(positions.unique()) == SAMPLE_ROWS
     assert positions.mean().item() == pytest.approx(25_000, rel=0.05)
     assert torch.equal(positions, scored_positions(source(), seed=1))
 
@@ -215,5 +216,5 @@ def test_the_sample_holds_whole_groups():
 
 @pytest.mark.parametrize("source", [Endless(), DataLoader(Endless(), 64)])
 def test_an_endless_stream_is_scored_on_its_beginning(source):
-    assert torch.equal(scored_positions(source), torch.arange(float(evaluation.SAMPLE_ROWS)))
+    assert torch.equal(scored_positions(source), torch.arange(float(SAMPLE_ROWS)))
     assert fit(problem_of(mlp, train=source), steps=5).steps == 5
