@@ -1,1 +1,1 @@
-"""Judges a sweep on twelve small problems, on test, against even rays that are trained from scratch."""
+"""Judges a sweep on eighteen small problems, on test, against even rays that are trained from scratch."""

@@ -21,7 +21,7 @@ from benchmarks.suite.sweep import default_sweep
 
 @dataclass
 class Ablation:
-    """`patches` replace names in paretosweep.planning, and `job` changes the job's keys."""
+    """`patches` replace names in paretosweep, and `job` changes the job's keys."""
 
     title: str
     patches: dict = field(default_factory=dict)
@@ -37,19 +37,24 @@ ABLATIONS = [
         job={"placement": "even", "method": "weighted-sum", "train.average": True},
         fraction_of_steps=1 / 3,
     ),
-    Ablation("No warm starts", {"adaptive.AdaptiveSampler._starts": lambda *_: {}}),
-    Ablation("No averaging", {"adaptive.SCHEDULE_FRACTION": 1.0}, {"train.average": False}),
+    Ablation("No warm starts", {"planning.adaptive.AdaptiveSampler._starts": lambda *_: {}}),
+    Ablation("No averaging or rewinding", {"training.schedule.AVERAGED": 1.0}, {"train.average": False}),
+    Ablation("No rewinding", {"planning.overfitting.CRITICAL_VALUE": math.inf}),
     Ablation("A fifth of the rival's steps", job={"warm_start": 0.12}),
-    Ablation("PILOTS: a tenth", {"adaptive.PILOTS": 0.02}),
-    Ablation("PULL: 1", {"adaptive.PULL": 1.0}),
-    Ablation("MIN_WARMUP: 0", {"sampler.MIN_WARMUP": 0.0}),
-    Ablation("EXTREMES: no longer than other trials", {"adaptive.EXTREMES": 1}),
-    Ablation("SCHEDULE_FRACTION: 0.5", {"adaptive.SCHEDULE_FRACTION": 0.5}),
-    Ablation("BEYOND: 0", {"adaptive.BEYOND": 0.0}),
-    Ablation("LENGTH: 0", {"holes.LENGTH": 0.0}),
-    Ablation("EDGE: 0.1", {"adaptive.EDGE": 0.1}),
-    Ablation("MAX_SHORTFALL: no restarts", {"adaptive.MAX_SHORTFALL": math.inf}),
-    Ablation("LONGEST_ROOT: 1", {"adaptive.LONGEST_ROOT": 1.0}),
+    Ablation("PILOTS: a tenth", {"planning.adaptive.PILOTS": 0.02}),
+    Ablation("PULL: 1", {"planning.adaptive.PULL": 1.0}),
+    Ablation("MIN_WARMUP: 0", {"planning.sampler.MIN_WARMUP": 0.0}),
+    Ablation("EXTREMES: no longer than other trials", {"planning.adaptive.EXTREMES": 1}),
+    Ablation("BEYOND: 0", {"planning.adaptive.BEYOND": 0.0}),
+    Ablation("LENGTH: 0", {"planning.holes.LENGTH": 0.0}),
+    Ablation("EDGE: 0.1", {"planning.adaptive.EDGE": 0.1}),
+    Ablation("MAX_SHORTFALL: no restarts", {"planning.adaptive.MAX_SHORTFALL": math.inf}),
+    Ablation("LONGEST_ROOT: 1", {"planning.adaptive.LONGEST_ROOT": 1.0}),
+    Ablation("CRITICAL_VALUE: always rewind", {"planning.overfitting.CRITICAL_VALUE": -math.inf}),
+    Ablation("DECAY: next to none", {"planning.overfitting.DECAY": 1e-9}),
+    Ablation("POWER: 0, a plain mean", {"training.averaging.POWER": 0}),
+    Ablation("AVERAGED: 1", {"training.schedule.AVERAGED": 1.0}),
+    Ablation("PULL_PERIOD: 64", {"methods.xwc_mgda.PULL_PERIOD": 64}),
 ]
 
 
@@ -58,7 +63,7 @@ def scores(ablation, rivals):
     found = {}
     with contextlib.ExitStack() as stack:
         for name, value in ablation.patches.items():
-            stack.enter_context(mock.patch(f"paretosweep.planning.{name}", value))
+            stack.enter_context(mock.patch(f"paretosweep.{name}", value))
         for name, rival in rivals.items():
             train = rival.train["weighted-sum"]
             steps = round(train["steps"] * ablation.fraction_of_steps)

@@ -27,8 +27,8 @@ SCALE = 1000.0
 def parse_arguments():
     parser = argparse.ArgumentParser(prog="python -m benchmarks.suite", description=__doc__)
     which = parser.add_mutually_exclusive_group()
-    which.add_argument("--held-out", action="store_true", help="the four problems that nothing is tuned on")
-    which.add_argument("--all", action="store_true", help="all twelve problems")
+    which.add_argument("--held-out", action="store_true", help="the problems that nothing is tuned on")
+    which.add_argument("--all", action="store_true", help="all problems")
     which.add_argument("--problems", nargs="+", choices=list(problems.PROBLEMS), metavar="NAME")
     parser.add_argument("--set", action="append", default=[], type=override, metavar="KEY=VALUE", help="a job's key")
     parser.add_argument("--scaled", action="store_true", help="multiply the sweep's last loss by 1,000")

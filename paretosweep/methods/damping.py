@@ -11,10 +11,11 @@ from paretosweep.methods.subproblem import solve_quadratic
 
 NOISE = 0.5  # τ, in standard deviations of one batch's weighted losses
 PROGRESS = 40.0  # more τ, per unit by which every loss is still falling
-FORESIGHT = 2.0  # how much of each loss's recent fall is expected to continue
+FADE = 4  # that part of τ fades as this power of the fraction of the steps that is left
 MEMORY = 10.0  # ᾱ forgets this many times in a run
 DRIFT = 1.7  # weighted losses that move apart by more standard errors than this shorten the period
 LONGEST_PERIOD = 16
+UNKNOWN_STEPS = 100  # a run whose length is not given counts as young for this long
 
 
 class Geometry(NamedTuple):
@@ -43,49 +44,37 @@ class Damper:
         """The next α, given a row of losses for each step since the last call."""
         r = geometry.r
         anchor = np.maximum(self.anchor, 1e-9)
-        horizon = max(self.period, self.period**2 // 8)
+        period = self.period
         previous_level = self.tracker.level.copy()
-        self.tracker.update(history, horizon)
+        self.tracker.update(history, period)
         noise = float(anchor @ (r * r * self.tracker.variance)) ** 0.5
-        if len(history) >= self.period:
-            self._adapt_period(r * (self.tracker.level - previous_level), anchor, horizon, noise)
+        if len(history) >= period:
+            self._adapt_period(r * (self.tracker.level - previous_level), anchor, noise)
 
-        weighted, fall = self._forecast(geometry, step, steps)
+        weighted = self.tracker.weighted(r, geometry.b)
         if guard:
             _hold_back(weighted, self.tracker.overfits, anchor)
-        # While all losses fall there is no trade to make.
-        common_fall = max((fall / (geometry.lengths + 1e-30)).min(), 0) * (anchor @ geometry.lengths)
-
-        hessian = geometry.curvature * (horizon / 2)
-        stiffness = anchor @ hessian.diagonal()
-        if stiffness > NOISE * noise > 0:  # a noisy Gram matrix overstates how fast the losses respond
-            hessian *= NOISE * noise / stiffness
-        hessian += np.diag((NOISE * noise + PROGRESS * common_fall) / anchor)
+        remaining = max(1 - step / steps, 0) if steps else min(UNKNOWN_STEPS / step, 1)
+        stiffness = NOISE * noise + PROGRESS * remaining**FADE * self._common_fall(geometry, anchor)
+        hessian = geometry.curvature * (period / 2) + np.diag(stiffness / anchor)
         alpha = solve_quadratic(weighted + hessian @ anchor, hessian, geometry.floor)
-        self.move_anchor(alpha, MEMORY * len(history) / (steps or max(2 * step, 200)))
+        self.move_anchor(alpha, MEMORY * len(history) / (steps or 2 * max(step, UNKNOWN_STEPS)))
         return alpha
 
     def move_anchor(self, alpha: Array, fraction: float) -> None:
         self.anchor += min(fraction, 0.5) * (alpha - self.anchor)
 
-    def _adapt_period(self, moved: Array, anchor: Array, horizon: int, noise: float) -> None:
-        drift = float(anchor @ (moved - anchor @ moved) ** 2 / self.period) ** 0.5 * horizon
+    def _adapt_period(self, moved: Array, anchor: Array, noise: float) -> None:
+        drift = float(anchor @ (moved - anchor @ moved) ** 2 * self.period) ** 0.5
         if drift > DRIFT * noise:
             self.period = max(self.period // 2, 1)
         else:
             self.period = min(self.period + 1, LONGEST_PERIOD)
 
-    def _forecast(self, geometry: Geometry, step: int, steps: int | None) -> tuple[Array, Array]:
-        """The weighted losses that are expected at the end, and their recent fall, which fades with the steps left."""
-        tracker = self.tracker
-        remaining = max(1 - step / steps, 0) if steps else min(100 / step, 1)
-        fall = geometry.r * (tracker.earlier - tracker.level) * remaining**4
-        weighted = geometry.r * (tracker.level + tracker.offset - geometry.b) - FORESIGHT * fall
-        unseen = np.isnan(weighted)
-        if unseen.any():
-            weighted[unseen] = 0 if unseen.all() else weighted[~unseen].mean()
-            fall[unseen] = 0
-        return weighted, fall
+    def _common_fall(self, geometry: Geometry, anchor: Array) -> float:
+        """How far every weighted loss has fallen of late. While they all fall, there is no trade to make."""
+        fall = np.nan_to_num(geometry.r * (self.tracker.earlier - self.tracker.level))
+        return max((fall / (geometry.lengths + 1e-30)).min(), 0) * (anchor @ geometry.lengths)
 
 
 def _hold_back(weighted: Array, overfits: Array, anchor: Array) -> None:

@@ -78,6 +78,13 @@ class LossTracker:
         else:
             self.earlier[position] = level
 
+    def weighted(self, preference: Array, reference: Array) -> Array:
+        """The weighted losses, in validation's units. One that has not been seen yet gets the mean of the others."""
+        weighted = preference * (self.level + self.offset - reference)
+        unseen = np.isnan(weighted)
+        weighted[unseen] = 0 if unseen.all() else weighted[~unseen].mean()
+        return weighted
+
     def observe(self, validation: Array) -> None:
         known = np.isfinite(validation - self.level)
         self.offset = np.where(known, validation - self.level, self.offset)

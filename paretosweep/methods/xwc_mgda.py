@@ -204,8 +204,7 @@ class XWCMGDARule(Rule[XWCMGDAState]):
     def _pulled_weights(self, state: XWCMGDAState, losses: Losses, eta: float) -> Array:
         tracker = state.damper.tracker
         tracker.update(losses.history, 2 * PULL_PERIOD)
-        weighted = self.r * (tracker.level + tracker.offset - self._reference())
-        weighted[np.isnan(weighted)] = np.nanmean(weighted) if np.isfinite(weighted).any() else 0
+        weighted = tracker.weighted(self.r, self._reference())
         curvature = eta * state.gram * np.outer(self.r, self.r)
         state.alpha = pulled_alpha(weighted, self.pull, curvature, self._floor(state))
         return self.r * state.alpha * self._stretch(state, state.alpha)

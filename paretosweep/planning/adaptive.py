@@ -21,7 +21,7 @@ from paretosweep.planning import chords
 from paretosweep.planning.boundary import boundary_coefficients, certifiable_bounds
 from paretosweep.planning.geometry import allot
 from paretosweep.planning.holes import Hole, open_holes
-from paretosweep.planning.overfitting import overfits
+from paretosweep.planning.overfitting import regularised
 from paretosweep.planning.sampler import Sampler, SamplerContext
 from paretosweep.planning.simplex import even_points
 from paretosweep.planning.survey import Survey
@@ -51,6 +51,10 @@ class AdaptiveSampler(Sampler):
         self.root_fraction = min((count + 1) * warm, LONGEST_ROOT) or 1.0
 
     def propose(self, trials: list[Trial]) -> TrialSpec | None:
+        spec = self._next(trials)
+        return regularised(spec, trials[0], self.context) if spec and spec.parents else spec
+
+    def _next(self, trials: list[Trial]) -> TrialSpec | None:
         if not trials:
             return self._root()
         scratch_trials = min(self.context.workers, self.job.ray_count // RAYS_PER_SCRATCH_TRIAL) - 1
@@ -106,8 +110,6 @@ class AdaptiveSampler(Sampler):
             "sampler_attrs": {"end": self.objectives[objective]},
         }
         fields |= self._starts(survey.models[:1], [(1.0,)])
-        if fields.get("parents") and overfits(survey.models[0].result, self.context):
-            fields["rewind"] = self.extreme_fraction / (self.extreme_fraction + self.root_fraction)
         if not self._avoids_tips(survey):
             return self._trial("end", self._ray(chords.lopsided(objective, EDGE, survey.pilot_units)), **fields)
         chord = survey.pilots[objective] - survey.losses[0]

@@ -1,11 +1,27 @@
-"""Tells whether a model fits its training rows better than it fits others."""
+"""Keeps warm starts from inheriting the root's overfitting."""
+
+from dataclasses import replace
 
 import numpy as np
 
 from paretosweep.planning.sampler import SamplerContext
-from paretosweep.store.trial import TrialResult
+from paretosweep.store.trial import Trial, TrialResult, TrialSpec
 
 CRITICAL_VALUE = 1.645  # of a one-sided test at 95%
+DECAY = 2.0  # for a trial as long as the root
+
+
+def regularised(spec: TrialSpec, root: Trial, context: SamplerContext) -> TrialSpec:
+    """If the root overfits, the trial's weights decay towards the initial ones.
+
+    An extreme point also forgets, before it trains, as much of the root as it has the steps to learn again.
+    A job that forbids averaging forbids this mixing of weights too.
+    """
+    if not spec.average or not overfits(root.result, context):
+        return spec
+    length = spec.fraction / root.spec.fraction
+    rewind = length / (length + 1) if "end" in spec.sampler_attrs else 0.0
+    return replace(spec, decay=DECAY * length, rewind=rewind)
 
 
 def overfits(result: TrialResult, context: SamplerContext) -> bool:

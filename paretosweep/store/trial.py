@@ -28,7 +28,8 @@ class TrialSpec:
         parents: The trials whose weights this one starts from.
         starts: Interpolations of the parents, as coefficients that sum to one. The best is the start.
         coefficients: The interpolation that the trial has started from, or that it is.
-        rewind: The fraction of the way from that start back to the initial weights at which training begins.
+        decay: How hard the weights are drawn back to the initial ones during training.
+        rewind: With a decay, the fraction of the way back that they go before training.
         pull: How far the method and the choice of checkpoint lean towards a weighted sum.
         bounds: Bounds that the checkpoint should keep, each with the range of its value.
         minimise: The objective that decides among the checkpoints that keep them.
@@ -54,6 +55,7 @@ class TrialSpec:
     parents: tuple[int, ...] = ()
     starts: tuple[tuple[float, ...], ...] = ()
     coefficients: tuple[float, ...] = ()
+    decay: float = 0.0
     rewind: float = 0.0
     pull: float = 0.0
     bounds: dict[str, float] = field(default_factory=dict)

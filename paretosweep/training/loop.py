@@ -25,6 +25,7 @@ from paretosweep.training.interpolation import load_mean
 from paretosweep.training.model_state import ModelState
 from paretosweep.training.problem import SPLITS, Problem
 from paretosweep.training.ranks import ALONE, Ranks
+from paretosweep.training.rewinding import Rewinder
 from paretosweep.training.seeding import build_model, random_state, seed_everything, set_random_state
 from paretosweep.training.settings import Settings
 from paretosweep.training.sources import splits_of
@@ -56,6 +57,7 @@ class Trainer:
     Args:
         fraction: The fraction of the settings' steps or epochs to train for.
         lr_factor: What every learning rate is multiplied by.
+        decay: How hard a warm start is drawn back to the initial weights. See `Rewinder`.
         order_seed: Seeds the order of the batches and dropout. By default it is `settings.seed`, which
             always seeds the initial weights.
         splits: Those of an earlier trainer of this problem, so that the device holds one copy of the data.
@@ -71,6 +73,7 @@ class Trainer:
         *,
         fraction: float = 1.0,
         lr_factor: float = 1.0,
+        decay: float = 0.0,
         order_seed: int | None = None,
         splits: dict[str, Split] | None = None,
         ranks: Ranks = ALONE,
@@ -97,6 +100,7 @@ class Trainer:
         self.steps = schedule.planned_steps(settings, self.splits["train"], fraction)
         self.eval_every = schedule.evaluation_interval(settings, self.splits["val"], self.steps)
         self.average = Average(self.model, self.steps) if settings.average else None
+        self.rewinder = Rewinder(self.model, self.steps, decay) if decay else None
 
         self.step = 0
         self.done = False
@@ -136,6 +140,8 @@ class Trainer:
         if self._batches is None:
             self._batches = self._training_batches(self.step * self.settings.accumulate)
         while not self.done and self.step != until:
+            if self.rewinder:
+                self.rewinder.update(self.step)
             scheduled = schedule.learning_rate_factor(self.settings, self.step, self.steps)
             self.stepper.step(self._batches, self.lr_factor * scheduled)
             self.step += 1
@@ -227,6 +233,7 @@ class Trainer:
             "best": dict(vars(self.best)),
             "model": self.state.capture(),
             "average": self.average.mean if self.average else {},
+            "growth": self.rewinder.growth if self.rewinder else 0.0,
             "other_ranks": of_each_rank[1:],
         }
 
@@ -244,6 +251,8 @@ class Trainer:
         self.state.load(state["model"])
         if self.average:
             self.average.load(state["average"])
+        if self.rewinder:
+            self.rewinder.growth = state["growth"]
         self._batches = None
         set_random_state(state["random"])
 

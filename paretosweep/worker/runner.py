@@ -156,6 +156,7 @@ class TrialRunner:
             self.device,
             fraction=spec.pilot_fraction if self._in_pilot else spec.fraction,
             lr_factor=spec.lr_factor,
+            decay=spec.decay,
             order_seed=spec.seed + ORDER_SEED_STRIDE * spec.number if spec.parents else None,
             splits=self.splits,
             ranks=self.ranks,

@@ -12,7 +12,6 @@ def warm_start(trainer: Trainer, spec: TrialSpec, parents: list[Parent]) -> tupl
     An interpolation is a new model, so it is the trial's result unless training finds a better one.
     """
     states = [weights.from_bytes(parent.weights, "A parent's weights") for parent in parents]
-    initial = trainer.state.capture() if spec.rewind else None
 
     def load(coefficients: tuple[float, ...]) -> None:
         used = [i for i, coefficient in enumerate(coefficients) if coefficient]
@@ -30,6 +29,6 @@ def warm_start(trainer: Trainer, spec: TrialSpec, parents: list[Parent]) -> tupl
     load(best)
     if max(best) < 1:
         trainer.consider(trainer.validation_values())
-    if initial is not None:
-        trainer.load_interpolation([trainer.state.capture(), initial], [1 - spec.rewind, spec.rewind])
+    if trainer.rewinder:
+        trainer.rewinder.begin(spec.rewind)
     return best

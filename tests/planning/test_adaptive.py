@@ -14,8 +14,8 @@ NOISY = {"steps": 80, "batch_size": 64, "lr": 0.03}
 @pytest.mark.parametrize(("scale", "shift"), [(1, 0), (1000, 500)])
 def test_ten_trials_nearly_reach_the_best_hypervolume_at_any_scale(scale, shift, tmp_path):
     front = sweep(job("shifted_vlmop2", {"scale": scale, "shift": shift}, rays=10), tmp_path, {"train.steps": 300})
-    assert hypervolume((front.axes.points(front.table) - [0, shift]) / [1, scale], np.ones(2)) >= 0.297
-    assert front.trials["role"].tolist() == ["inner", "end", "end", "equal"] + ["gap"] * 6
+    assert hypervolume((front.axes.points(front.table) - [0, shift]) / [1, scale], np.ones(2)) >= 0.299
+    assert front.trials["role"].tolist() == ["inner", "end", "end"] + ["gap"] * 7
     assert front.trials["steps"].tolist() == [2 * 30 + 180, 180, 180] + [60] * 7
 
 
