@@ -1,6 +1,7 @@
 """Draws a warm-started model back towards its initial weights, against overfitting."""
 
 import math
+from collections.abc import Iterable
 
 import torch
 from torch import Tensor, nn
@@ -44,5 +45,5 @@ class Rewinder:
                 weight.lerp_(initial, fraction)
 
 
-def _norm(tensors: list[Tensor]) -> float:
+def _norm(tensors: Iterable[Tensor]) -> float:
     return float(nn.utils.get_total_norm(tensors))

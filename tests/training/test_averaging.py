@@ -52,12 +52,14 @@ def test_interpolation_keeps_masks_and_counters():
 def test_averaging_takes_the_noise_out_of_a_high_learning_rate(norm, device):
     def value(average, seed):
         problem = factories.regression(norm=norm)
-        result = ps.train(problem, PREFERENCE, average=average, seed=seed, device=device, **NOISY)
-        return Ray.of(PREFERENCE).chebyshev(result.val)
+        result = ps.train(
+            problem, PREFERENCE, method="weighted-sum", average=average, seed=seed, device=device, **NOISY
+        )
+        return sum(Ray.of(PREFERENCE).weighted_losses(result.val))
 
     plain = sum(value(False, seed) for seed in range(3))
     averaged = sum(value(True, seed) for seed in range(3))
-    assert averaged < 0.9 * plain
+    assert averaged < 0.97 * plain  # most of either is the floor that the bottleneck sets
 
 
 def test_the_ray_is_met_between_two_checkpoints():

@@ -20,7 +20,8 @@ def train_and_predict(folder, table, objectives, **args):
     """The validation values of a trained model, the validation rows, and its predictions for them."""
     parted = table.assign(part=cycle("train", "val"))
     built = build(folder, parted, objectives=objectives, split={"column": "part"}, **args)
-    result = ps.train(built, dict.fromkeys(objectives, 1), epochs=10, batch_size=16, lr=0.01, device="cpu")
+    settings = {"epochs": 10, "batch_size": 16, "lr": 0.01, "device": "cpu"}
+    result = ps.train(built, dict.fromkeys(objectives, 1), method="weighted-sum", **settings)
     rows = table[1::2]
     return result.val, rows, stored_predictor(built).predict(result.model, rows)
 
