@@ -78,7 +78,7 @@ def scores(ablation, rivals, fashion_rays):
                 found[name, seed] = np.mean([chebyshev_value(rival, emphasis, seed, options) for emphasis in EMPHASES])
             tests = [quality.train("fashion", ray, "xwc-mgda", options, FASHION_LR, seed)[1] for ray in fashion_rays]
             found["fashion", seed] = np.mean(list(map(Ray.chebyshev, fashion_rays, tests)))
-    return pd.Series(found)
+    return pd.Series(found).sort_index()
 
 
 def describe(title, changes):
