@@ -13,9 +13,7 @@ from unittest import mock
 import pandas as pd
 import torch
 
-from benchmarks.suite import problems
-from benchmarks.suite.cache import Cache
-from benchmarks.suite.rival import SEEDS, Rival
+from benchmarks.suite.rival import SEEDS, tuning_rivals
 from benchmarks.suite.sweep import default_sweep
 
 
@@ -87,10 +85,7 @@ def main():
     parser.add_argument("--cache", default="runs/suite-cache", help="the folder for the rivals' results")
     arguments = parser.parse_args()
     torch.set_num_threads(1)
-    rivals = {}
-    for name in problems.TUNING:
-        problem = problems.build(name)
-        rivals[name] = Rival(problem, Cache(arguments.cache, name, problem))
+    rivals = tuning_rivals(arguments.cache)
     default = scores(ABLATIONS[0], rivals)
     print(f"| {ABLATIONS[0].title} | {default.mean():.3f} | | |", flush=True)
     for number in arguments.numbers:

@@ -19,9 +19,8 @@ import torch
 
 import paretosweep as ps
 from benchmarks import quality
-from benchmarks.suite import problems, scoring
-from benchmarks.suite.cache import Cache
-from benchmarks.suite.rival import METHODS, SEEDS, Rival
+from benchmarks.suite import scoring
+from benchmarks.suite.rival import METHODS, SEEDS, tuning_rivals
 from benchmarks.suite.training import COMMON
 from paretosweep.methods.ray import Ray
 
@@ -98,10 +97,7 @@ def main():
     parser.add_argument("--cache", default="runs/suite-cache", help="the folder for the rivals' results")
     arguments = parser.parse_args()
     torch.set_num_threads(1)
-    rivals = {}
-    for name in problems.TUNING:
-        problem = problems.build(name)
-        rivals[name] = Rival(problem, Cache(arguments.cache, name, problem))
+    rivals = tuning_rivals(arguments.cache)
     with ThreadPoolExecutor(1) as pool:
         fashion_rays = quality.rays_from_ideal_point("fashion", pool)
     default = scores(ABLATIONS[0], rivals, fashion_rays)

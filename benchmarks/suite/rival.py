@@ -4,8 +4,9 @@ import numpy as np
 
 import paretosweep as ps
 from benchmarks.suite import scoring, training
+from benchmarks.suite.cache import Cache
 from benchmarks.suite.even import even_preferences
-from benchmarks.suite.problems import objectives
+from benchmarks.suite.problems import TUNING, build, objectives
 
 METHODS = ("weighted-sum", "smooth-chebyshev")
 RAYS = 12
@@ -108,6 +109,12 @@ class Rival:
         if method == "weighted-sum":
             return training.weighted_sum(self.problem, weights, **train)
         return training.smooth_chebyshev(self.problem, dict(zip(self.names, weights, strict=True)), **train)
+
+
+def tuning_rivals(folder):
+    """By name, those of the tuning problems, with their runs cached in this folder."""
+    problems = {name: build(name) for name in TUNING}
+    return {name: Rival(problem, Cache(folder, name, problem)) for name, problem in problems.items()}
 
 
 def _validation_volumes(runs):

@@ -77,7 +77,7 @@ def test_an_epoch_may_end_in_a_short_step():
 def test_a_module_is_trained_as_it_is():
     data = {"train": DataLoader(rows(200), 16, shuffle=True), "val": DataLoader(rows(45, seed=1), 16)}
     problem = ps.from_lightning(Existing(), ["a", "b"], metrics=["val_a"], **data)
-    result = ps.train(problem, PREFERENCE, steps=80, lr=LR)
+    result = ps.train(problem, PREFERENCE, steps=200, lr=LR)
     expected = step(result.model.network, *batches_of(rows(45, seed=1), 45))
     assert result.val == pytest.approx({name: expected[name[-1]].item() for name in ("a", "b", "val_a")}, 1e-5)
     assert result.val["a"] > 2 * result.val["b"]

@@ -40,11 +40,11 @@ def test_a_bound_is_held_under_noise(tmp_path):
 
 
 def test_with_calibration_rows_one_trial_keeps_a_margin_and_the_last_sits_at_the_limit(tmp_path):
-    train = {"steps": 300, "batch_size": 256, "lr": 0.05}
+    train = {"steps": 300, "batch_size": 256, "lr": 0.05, "seed": 4}
     front = sweep(job("lending", rays=6, bounds=["gap <= 0.1"], train=train), tmp_path)
     inside, at_limit = front.trials[front.trials["role"] == "bound"].to_dict("records")
     assert 0.02 < inside["val_gap"] < 0.1 - inside["noise_gap"]
-    assert 0.085 < at_limit["val_gap"] <= 0.1
+    assert 0.09 < at_limit["val_gap"] <= 0.1
     assert front.pick(where="gap <= 0.1", best="accuracy")["val_accuracy"] >= inside["val_accuracy"]
 
 
