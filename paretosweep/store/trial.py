@@ -151,6 +151,7 @@ class Trial:
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> "Trial":
         spec = dict(stored["spec"])
+        spec.pop("schedule_fraction", None)  # some records of format 2 have it
         spec["ray"] = Ray(**spec["ray"])
         spec["pilots"] = tuple(Ray(**ray) for ray in spec["pilots"])
         spec["starts"] = tuple(map(tuple, spec["starts"]))
