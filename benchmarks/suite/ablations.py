@@ -4,15 +4,13 @@ Each line gives the mean score on the tuning problems, its change from the defau
 change over seeds, and the problem that lost most.
 """
 
-import argparse
-import contextlib
 import math
 from dataclasses import dataclass, field
-from unittest import mock
 
 import pandas as pd
 import torch
 
+from benchmarks.suite.ablating import parse_arguments, patched, with_noise
 from benchmarks.suite.rival import SEEDS, tuning_rivals
 from benchmarks.suite.sweep import default_sweep
 
@@ -59,9 +57,7 @@ ABLATIONS = [
 def scores(ablation, rivals):
     """By problem and seed."""
     found = {}
-    with contextlib.ExitStack() as stack:
-        for name, value in ablation.patches.items():
-            stack.enter_context(mock.patch(f"paretosweep.{name}", value))
+    with patched("paretosweep", ablation.patches):
         for name, rival in rivals.items():
             train = rival.train["weighted-sum"]
             steps = round(train["steps"] * ablation.fraction_of_steps)
@@ -74,16 +70,12 @@ def scores(ablation, rivals):
 def describe(title, own, default):
     changes = own - default
     by_problem = changes.groupby(level=0).mean()
-    noise = (changes.groupby(level=0).var().mean() / len(changes)) ** 0.5
     worst = by_problem.idxmin()
-    return f"| {title} | {own.mean():.3f} | {changes.mean():+.3f} ± {noise:.3f} | {worst} {by_problem[worst]:+.3f} |"
+    return f"| {title} | {own.mean():.3f} | {with_noise(changes)} | {worst} {by_problem[worst]:+.3f} |"
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("numbers", nargs="*", type=int, default=range(1, len(ABLATIONS)))
-    parser.add_argument("--cache", default="runs/suite-cache", help="the folder for the rivals' results")
-    arguments = parser.parse_args()
+    arguments = parse_arguments(__doc__, ABLATIONS)
     torch.set_num_threads(1)
     rivals = tuning_rivals(arguments.cache)
     default = scores(ABLATIONS[0], rivals)

@@ -6,12 +6,9 @@ has the five rays of benchmarks/quality.py. A line gives the change of the mean 
 problems, on the one that loses most, and on Fashion-MNIST. Lower is better.
 """
 
-import argparse
-import contextlib
 import math
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
-from unittest import mock
 
 import numpy as np
 import pandas as pd
@@ -20,6 +17,7 @@ import torch
 import paretosweep as ps
 from benchmarks import quality
 from benchmarks.suite import scoring
+from benchmarks.suite.ablating import parse_arguments, patched, with_noise
 from benchmarks.suite.rival import METHODS, SEEDS, tuning_rivals
 from benchmarks.suite.training import COMMON
 from paretosweep.methods.ray import Ray
@@ -69,9 +67,7 @@ def scores(ablation, rivals, fashion_rays):
     """By problem and seed, the mean over the rays."""
     found = {}
     options = ablation.options
-    with contextlib.ExitStack() as stack:
-        for name, value in ablation.patches.items():
-            stack.enter_context(mock.patch(f"paretosweep.methods.{name}", value))
+    with patched("paretosweep.methods", ablation.patches):
         for seed in SEEDS:
             for name, rival in rivals.items():
                 found[name, seed] = np.mean([chebyshev_value(rival, emphasis, seed, options) for emphasis in EMPHASES])
@@ -81,10 +77,6 @@ def scores(ablation, rivals, fashion_rays):
 
 
 def describe(title, changes):
-    def with_noise(part):
-        noise = (part.groupby(level=0).var().mean() / len(part)) ** 0.5
-        return f"{part.mean():+.3f} ± {noise:.3f}"
-
     suite = changes.drop("fashion")
     by_problem = suite.groupby(level=0).mean()
     worst = f"{by_problem.idxmax()} {by_problem.max():+.3f}"
@@ -92,10 +84,7 @@ def describe(title, changes):
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("numbers", nargs="*", type=int, default=range(1, len(ABLATIONS)))
-    parser.add_argument("--cache", default="runs/suite-cache", help="the folder for the rivals' results")
-    arguments = parser.parse_args()
+    arguments = parse_arguments(__doc__, ABLATIONS)
     torch.set_num_threads(1)
     rivals = tuning_rivals(arguments.cache)
     with ThreadPoolExecutor(1) as pool:
