@@ -22,6 +22,7 @@ from paretosweep.training.device import DeviceContext
 from paretosweep.training.eval_mode import Modes, initialise_lazy_modules
 from paretosweep.training.graphs import GRAPHS
 from paretosweep.training.interpolation import load_mean
+from paretosweep.training.line_search import search_line
 from paretosweep.training.model_state import ModelState
 from paretosweep.training.problem import SPLITS, Problem
 from paretosweep.training.ranks import ALONE, Ranks
@@ -106,6 +107,7 @@ class Trainer:
         self.done = False
         self.curve: list[dict[str, Any]] = []
         self.best = BestCheckpoint()
+        self.start: Weights = {}  # a warm start's weights, if the trial is to end with a line search from them
         self._criterion: Criterion | None = None
         self._batches: Iterator[Batch] | None = None
         self._modes_before_finish: Modes | None = None
@@ -178,6 +180,9 @@ class Trainer:
         self._require_finite_end()
         self._undo_finish()
         self._batches = None
+        if self.start and self.best.step:
+            search_line(self.state, self.start, self.best, self.criterion, self.validation_values)
+            self.start = {}
         self.state.load(self.best.weights)
         values: dict[str, dict[str, float]] = {name: {} for name in SPLITS}
         for name in self.splits:
@@ -233,6 +238,7 @@ class Trainer:
             "best": dict(vars(self.best)),
             "model": self.state.capture(),
             "average": self.average.mean if self.average else {},
+            "start": self.start,
             "growth": self.rewinder.growth if self.rewinder else 0.0,
             "other_ranks": of_each_rank[1:],
         }
@@ -248,6 +254,7 @@ class Trainer:
         self.order_seed = state["order_seed"]
         self.curve = list(state["curve"])
         self.best = BestCheckpoint(**state["best"])
+        self.start = state.get("start", {})
         self.state.load(state["model"])
         if self.average:
             self.average.load(state["average"])

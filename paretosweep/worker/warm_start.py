@@ -31,4 +31,6 @@ def warm_start(trainer: Trainer, spec: TrialSpec, parents: list[Parent]) -> tupl
         trainer.consider(trainer.validation_values())
     if trainer.rewinder:
         trainer.rewinder.begin(spec.rewind)
+    if trainer.average:  # a job that forbids averaging forbids any mixing of weights
+        trainer.start = trainer.state.capture()
     return best

@@ -33,5 +33,5 @@ def test_an_objective_that_the_root_has_lost_is_trained_from_scratch(tmp_path):
 
 
 def test_a_front_that_is_still_steep_is_followed_outwards(tmp_path):
-    ends = extreme_points(long_tail, 0.02, tmp_path)
+    ends = extreme_points(long_tail, 0.01, tmp_path)
     assert ends["val_a"].min() < 0.8 * ends["val_a"].iloc[0]
