@@ -23,17 +23,14 @@ from paretosweep.planning.geometry import allot
 from paretosweep.planning.holes import Hole, open_holes
 from paretosweep.planning.overfitting import regularised
 from paretosweep.planning.sampler import Sampler, SamplerContext
-from paretosweep.planning.simplex import even_points
+from paretosweep.planning.simplex import EDGE, even_points
 from paretosweep.planning.survey import Survey
 from paretosweep.store.trial import Trial, TrialResult, TrialSpec
 from paretosweep.worker.messages import Continue, Reply, Retarget
 
-PILOTS = 0.2  # the fraction of the job's steps for all pilot runs together
 EXTREMES = 6  # the extreme points together train as long as this many trials in holes
 LONGEST_ROOT = 1.5
-EDGE = 0.02  # an extreme point's weight on each other objective
 PULL = 0.2  # towards the weighted sum, in weighted lengths of the chord
-MAX_SHORTFALL = 0.2  # how far short of its pilot an extreme point may fall, as a fraction of the pilots' range
 BEYOND = 0.25  # the worth of the stretch beyond an extreme point, per unit of the front's slope there
 BOUND_MILESTONES = tuple(i / 8 for i in range(1, 8))
 RAYS_PER_SCRATCH_TRIAL = 18  # a large sweep keeps its other workers busy while the root trains
@@ -52,7 +49,7 @@ class AdaptiveSampler(Sampler):
 
     def propose(self, trials: list[Trial]) -> TrialSpec | None:
         spec = self._next(trials)
-        return regularised(spec, trials[0], self.context) if spec and spec.parents else spec
+        return regularised(spec, trials[0], self.info) if spec and spec.parents else spec
 
     def _next(self, trials: list[Trial]) -> TrialSpec | None:
         if not trials:
@@ -86,7 +83,11 @@ class AdaptiveSampler(Sampler):
             return Continue()
         preference = chords.normalised(1 / survey.pilot_units)
         height = 2 * np.mean(preference * survey.pilot_units)
-        return Retarget(self._ray(preference, survey.pilots.mean(axis=0)), self._pull(height))
+        middle = survey.pilots.mean(axis=0)
+        if len(survey.pilots) == 2 and self.job.ray_count % 2 == 0 and not self.info.has_data:
+            # It will land exactly, and an even number of evenly spaced points has none in the middle.
+            middle += (survey.pilots[0] - middle) / self.job.ray_count
+        return Retarget(self._ray(preference, middle), self._pull(height))
 
     def _root(self) -> TrialSpec:
         """With too few rays for a model of its own, the equal-weight model is the root."""
@@ -95,7 +96,8 @@ class AdaptiveSampler(Sampler):
             return self._trial("equal", self._ray(np.ones(count)), fraction=1.0)
         scales = self.info.losses(self.info.scales)
         pilots = tuple(self._ray(chords.lopsided(i, NO_WEIGHT, scales)) for i in range(count))
-        fields: dict[str, Any] = {"pilots": pilots, "pilot_fraction": PILOTS / count, "fraction": self.root_fraction}
+        pilot_fraction = self.warm_fraction / count
+        fields: dict[str, Any] = {"pilots": pilots, "pilot_fraction": pilot_fraction, "fraction": self.root_fraction}
         if self.job.ray_count < count + 2 + bool(self.job.bounds):
             return self._trial("equal", self._ray(np.ones(count)), **fields)
         return self._trial("inner", self._ray(1 / scales), **fields)
@@ -117,9 +119,12 @@ class AdaptiveSampler(Sampler):
         ray = self._ray(preference, survey.pilots[objective] - chord / self.job.ray_count)
         return self._trial("end", ray, self._pull(preference @ np.abs(chord)), **fields)
 
-    def _equal(self, trials: list[Trial], survey: Survey) -> TrialSpec | None:
+    def _owes_equal(self, trials: list[Trial], survey: Survey) -> bool:
         """On a concave front a weighted sum would only lead to a tip."""
-        if any(trial.spec.role == "equal" for trial in trials) or self._avoids_tips(survey):
+        return not any(trial.spec.role == "equal" for trial in trials) and not self._avoids_tips(survey)
+
+    def _equal(self, trials: list[Trial], survey: Survey) -> TrialSpec | None:
+        if not self._owes_equal(trials, survey):
             return None
         best = survey.losses.sum(axis=1).argsort(kind="stable")[:2]
         parents = [survey.models[i] for i in best]
@@ -159,16 +164,16 @@ class AdaptiveSampler(Sampler):
         best = survey.best_at(objective)
         slope = survey.flattest_slope(objective)
         name = f"restart in {self.objectives[objective]}"
-        shortfall = survey.shortfall(objective)
+        worth = BEYOND * slope * (not self._avoids_tips(survey))
+        restart_worth = max(survey.shortfall(objective), 0) ** 2  # an area, as a hole's worth is
         fields: dict[str, Any] = {}
-        if shortfall > MAX_SHORTFALL and name not in tried:
-            worth = shortfall
+        if restart_worth > worth and name not in tried:
+            worth = restart_worth
             preference = chords.lopsided(objective, EDGE, survey.pilot_units)
             fields["fraction"] = self.extreme_fraction
         else:
             name = f"beyond {survey.models[best].number} in {self.objectives[objective]}"
-            worth = BEYOND * slope * (not self._avoids_tips(survey))
-            preference = chords.lopsided(objective, max(min(EDGE, slope / 4), NO_WEIGHT), survey.units)
+            preference = chords.lopsided(objective, max(min(EDGE, BEYOND * slope), NO_WEIGHT), survey.units)
             fields |= self._starts([survey.models[best]], [(1.0,)])
         breaks_bounds = bool(survey.bounds) and (survey.excess[best] > 0).any()
         spec = self._trial("end", self._ray(preference), sampler_attrs={"hole": name}, **fields)
@@ -181,8 +186,7 @@ class AdaptiveSampler(Sampler):
 
         That last one sits at the limits. The others keep far enough inside to be certified.
         """
-        owes_equal = not any(trial.spec.role == "equal" for trial in trials)
-        remaining = self.remaining(trials) - owes_equal
+        remaining = self.remaining(trials) - self._owes_equal(trials, survey)
         if not survey.bounds or remaining < 1:
             return None
         tried = Counter(trial.spec.sampler_attrs["objective"] for trial in trials if trial.spec.role == "bound")

@@ -11,7 +11,6 @@ from paretosweep.planning.geometry import neighbours
 from paretosweep.planning.survey import Survey
 from paretosweep.store.trial import Trial
 
-LENGTH = 0.1  # the weight of its squared length, since a hole along an axis has no area
 MAX_CHORDS = 500  # the largest are considered, which keeps a proposal quick
 
 
@@ -22,8 +21,7 @@ class Hole:
     Attributes:
         ends: Their positions in the survey's models.
         low, high: The stretch, in fractions of the way from the first to the second.
-        worth: The area of the rectangle that it spans on the two axes on which it is longest, and
-            a little for its length.
+        worth: The area of the rectangle that it spans on the two axes on which it is longest.
     """
 
     name: str
@@ -40,7 +38,7 @@ def open_holes(survey: Survey, trials: list[Trial]) -> list[Hole]:
     if not len(pairs):
         return []
     sides = np.sort(np.abs(points[pairs[:, 0]] - points[pairs[:, 1]]), axis=1)
-    worths = sides[:, -2:].prod(axis=1) + LENGTH * np.square(sides).sum(axis=1)
+    worths = sides[:, -2:].prod(axis=1)
     parts = _within_bounds(survey, pairs)
     largest = np.argsort(-worths * np.diff(parts)[:, 0].clip(min=0), kind="stable")[:MAX_CHORDS]
     pairs = pairs[largest]

@@ -11,7 +11,6 @@ from paretosweep.store.trial import Trial, TrialSpec
 # to gain would take all the weight. This floor prevents that. It halves for each trial that does not
 # beat the baseline.
 MIN_SHARE = 0.4
-MAX_HALVINGS = 8
 
 
 class ImproveSampler(Sampler):
@@ -38,6 +37,6 @@ class ImproveSampler(Sampler):
             taken = np.array([losses(trial.spec.ray.preference) for trial in trials]) * scales
             taken /= taken.sum(axis=1, keepdims=True)
             point = self.points[farthest_first(self.points, taken, 1)[0]]
-        halvings = min(len(gains) - len(improvements), MAX_HALVINGS)
+        halvings = len(gains) - len(improvements)
         ray = ray_from_start(point / scales, self.info)
-        return self.spec(ray, options={"min_share": MIN_SHARE / 2**halvings}, average=True)
+        return self.spec(ray, options={"min_share": MIN_SHARE * 0.5**halvings}, average=True)

@@ -4,43 +4,41 @@ from dataclasses import replace
 
 import numpy as np
 
-from paretosweep.planning.sampler import SamplerContext
+from paretosweep.store.header import ProblemInfo
 from paretosweep.store.trial import Trial, TrialResult, TrialSpec
 
 CRITICAL_VALUE = 1.645  # of a one-sided test at 95%
 DECAY = 2.0  # for a trial as long as the root
 
 
-def regularised(spec: TrialSpec, root: Trial, context: SamplerContext) -> TrialSpec:
+def regularised(spec: TrialSpec, root: Trial, info: ProblemInfo) -> TrialSpec:
     """If the root overfits, the trial's weights decay towards the initial ones.
 
     An extreme point also forgets, before it trains, as much of the root as it has the steps to learn again.
     A job that forbids averaging forbids this mixing of weights too.
     """
-    if not spec.average or not overfits(root.result, context):
+    if not spec.average or not overfits(root.result, info):
         return spec
     length = spec.fraction / root.spec.fraction
     rewind = length / (length + 1) if "end" in spec.sampler_attrs else 0.0
     return replace(spec, decay=DECAY * length, rewind=rewind)
 
 
-def overfits(result: TrialResult, context: SamplerContext) -> bool:
+def overfits(result: TrialResult, info: ProblemInfo) -> bool:
     """Whether its losses on validation exceed those in training by more than the choice of rows explains.
 
     Each objective's gap counts in its standard errors, and they are combined by Stouffer's method.
     """
-    info = context.info
     if "val" not in result.standard_errors:
         return False
     gaps = info.losses(result.val) - info.losses(result.train)
-    errors = info.losses(result.standard_errors["val"]) * (1 + _rows_ratio(context)) ** 0.5
+    errors = info.losses(result.standard_errors["val"]) * (1 + _rows_ratio(info, result.sample_rows)) ** 0.5
     known = np.isfinite(gaps) & (errors > 0)
     scores = gaps[known] / errors[known]
     return bool(scores.sum() > CRITICAL_VALUE * len(scores) ** 0.5)
 
 
-def _rows_ratio(context: SamplerContext) -> float:
+def _rows_ratio(info: ProblemInfo, sample: int) -> float:
     """Validation rows for each training row that is scored. A stream counts as long enough for the sample."""
-    sample = context.job.train.scored_rows
-    rows = {split: context.info.data.get(split, {}).get("rows") or sample for split in ("train", "val")}
+    rows = {split: info.data.get(split, {}).get("rows") or sample for split in ("train", "val")}
     return rows["val"] / min(rows["train"], sample)

@@ -6,7 +6,7 @@ import math
 
 import numpy as np
 
-EDGE = 0.02  # the fraction of each preference that is spread equally, so that no objective is left out
+EDGE = 0.02  # the weight that the most lopsided preference leaves to other objectives, so that none is left out
 
 
 @functools.lru_cache(maxsize=4)

@@ -10,8 +10,6 @@ from paretosweep.front.indicators import non_dominated, spans
 from paretosweep.planning.sampler import SamplerContext
 from paretosweep.store.trial import Trial, Values, as_matrix
 
-REGRET = 0.05  # a model whose weighted sum another beats by this fraction of the range lies on a concave part
-
 
 class Survey:
     """Arrays have a row for each of `models`, and `front` holds the positions of the non-dominated ones.
@@ -67,7 +65,7 @@ class Survey:
             return False
         preference = self.preferences[model]
         regrets = (self.losses[model] - np.vstack([self.losses, self.pilots])) @ preference
-        return bool(regrets.max() > REGRET * preference @ self.pilot_units)
+        return bool(regrets.max() > 0)
 
     def flattest_slope(self, objective: int) -> float:
         """The least weight that any model gave the other objectives, for a weight of 1 on this one; at most 1."""

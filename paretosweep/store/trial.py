@@ -7,6 +7,7 @@ from typing import Any, Literal
 import numpy as np
 
 from paretosweep.methods.ray import Ray
+from paretosweep.training.settings import SAMPLE_ROWS
 
 Values = dict[str, float]
 
@@ -79,6 +80,7 @@ class TrialResult:
         milestone_values: The validation values at each milestone that it has reached.
         standard_errors: By split, those of its values.
         units: By split, the number of rows, or groups of rows, that were resampled for them.
+        sample_rows: At most this many rows were scored for `train`.
         shuffled: The validation values with the outputs shuffled among the rows, which is what chance achieves.
         intervals: By split and objective, the 95% interval of the change from the baseline.
         weights_digest: A digest of its weights file.
@@ -104,6 +106,7 @@ class TrialResult:
     milestone_values: list[Values] = field(default_factory=list)
     standard_errors: dict[str, Values] = field(default_factory=dict)
     units: dict[str, int] = field(default_factory=dict)
+    sample_rows: int = SAMPLE_ROWS
     shuffled: Values = field(default_factory=dict)
     curve: list[dict[str, Any]] = field(default_factory=list)
     intervals: dict[str, dict[str, list[float]]] = field(default_factory=dict)

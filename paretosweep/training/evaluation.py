@@ -51,7 +51,7 @@ class Evaluator:
         self.splits = splits
         self.seed = settings.seed
         self.batch_size = settings.eval_batch_size or 2 * settings.batch_size
-        self._sample_rows = settings.scored_rows
+        self.sample_rows = settings.scored_rows
         self._needs_autograd = False
         self._stateful = False  # the model's forward pass changes what later batches give, even in eval mode
         self._layouts: dict[str, Layouts] = {}
@@ -79,7 +79,7 @@ class Evaluator:
 
     def gather(self, state: ModelState, name: str, verify: bool = True) -> Gathered:
         """The outputs and targets of a whole split, or of the training split's sample."""
-        return self.gather_from(state, name, self._split(name, self._sample_rows), self.batch_size, self.seed, verify)
+        return self.gather_from(state, name, self._split(name, self.sample_rows), self.batch_size, self.seed, verify)
 
     def for_resampling(self, state: ModelState, name: str, gathered: Any) -> Gathered:
         """What `evaluate` has returned has every row already."""

@@ -34,11 +34,16 @@ class StepEvaluator:
         self.batch_size = settings.eval_batch_size or 2 * settings.batch_size
         self._needs_autograd = False
 
+    @property
+    def sample_rows(self) -> int:
+        """At most this many training rows are scored: as many as `val` has, since a step is often costly."""
+        return min(self.splits["val"].rows or SAMPLE_ROWS, SAMPLE_ROWS)
+
     def evaluate(self, state: ModelState, name: str, with_metrics: bool = True) -> tuple[dict[str, float], BatchMeans]:
-        """A split's values, and what they were pooled from. Of `train`, as many rows as `val` has are scored."""
+        """A split's values, and what they were pooled from."""
         split = self.splits[name]
         if name == "train":
-            split = split.sample(min(self.splits["val"].rows or SAMPLE_ROWS, SAMPLE_ROWS), None)
+            split = split.sample(self.sample_rows, None)
         means = self._pool(state, split, self.batch_size, self.seed, with_metrics)
         return means.values, means
 

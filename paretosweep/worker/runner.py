@@ -217,6 +217,7 @@ class TrialRunner:
         self.update(
             status="finished",
             train=scored.train,
+            sample_rows=self.trainer.evaluator.sample_rows,
             val=scored.val,
             test=scored.test,
             calibration=scored.calibration,

@@ -1,7 +1,5 @@
 """Warm starts are drawn back to the initial weights if the root overfits, and only then."""
 
-from types import SimpleNamespace
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -12,7 +10,6 @@ import paretosweep as ps
 from paretosweep.planning import overfitting
 from paretosweep.store.header import ProblemInfo
 from paretosweep.store.trial import TrialResult
-from paretosweep.training.settings import Settings
 from tests.simulation import sweep
 
 
@@ -70,21 +67,24 @@ def test_a_trial_that_resumes_decays_as_it_would_have(tmp_path):
     pd.testing.assert_frame_equal(resumed.trials[columns], expected.trials[columns], check_exact=True)
 
 
-@pytest.mark.parametrize(("train_rows", "val_rows"), [(500, 500), (100_000, 50_000), (None, 300)])
-def test_the_choice_of_rows_alone_passes_for_overfitting_once_in_twenty(train_rows, val_rows):
+@pytest.mark.parametrize(
+    ("train_rows", "val_rows", "sample_rows"),
+    [(500, 500, 2048), (100_000, 50_000, 2048), (None, 300, 2048), (10_000, 100, 100)],
+)
+def test_the_choice_of_rows_alone_passes_for_overfitting_once_in_twenty(train_rows, val_rows, sample_rows):
     rng = np.random.default_rng(0)
     names = ["a", "b", "c"]
     data = {"train": {"rows": train_rows}, "val": {"rows": val_rows}}
     info = ProblemInfo(names, [], {}, {}, data, steps=1, parameters=1, notes=[])
-    context = SimpleNamespace(info=info, job=SimpleNamespace(train=Settings(batch_size=32)))
     deviations = np.array([1, 1000, 0])  # the last loss does not depend on the rows
-    scored = min(train_rows or 2048, 2048)
+    scored = min(train_rows or sample_rows, sample_rows)
 
     def result():
         return TrialResult(
             train=info.named(rng.normal(0, deviations / scored**0.5)),
             val=info.named(rng.normal(0, deviations / val_rows**0.5)),
             standard_errors={"val": info.named(deviations / val_rows**0.5)},
+            sample_rows=sample_rows,
         )
 
-    assert np.mean([overfitting.overfits(result(), context) for _ in range(2000)]) == pytest.approx(0.05, abs=0.015)
+    assert np.mean([overfitting.overfits(result(), info) for _ in range(2000)]) == pytest.approx(0.05, abs=0.015)
