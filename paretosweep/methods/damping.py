@@ -5,14 +5,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from paretosweep.methods.loss_tracker import LossTracker
+from paretosweep.methods.loss_tracker import PERIOD, LossTracker
 from paretosweep.methods.rule import Array
 from paretosweep.methods.subproblem import solve_quadratic
 
 NOISE = 0.5  # τ, in standard deviations of one batch's weighted losses
 MEMORY = 10.0  # ᾱ forgets this many times in a run
 DRIFT = 1.7  # weighted losses that move apart by more standard errors than this shorten the period
-LONGEST_PERIOD = 16
+MAX_ANCHOR_MOVE = 0.5  # of the way to α, so that one vertex of the simplex cannot capture ᾱ
 
 
 class Geometry(NamedTuple):
@@ -55,15 +55,15 @@ class Damper:
         self.move_anchor(alpha, MEMORY * len(history) / (steps or 2 * step))  # else the run counts as half done
         return alpha
 
-    def move_anchor(self, alpha: Array, fraction: float) -> None:
-        self.anchor += min(fraction, 0.5) * (alpha - self.anchor)
+    def move_anchor(self, alpha: Array, fraction: float = 1.0) -> None:
+        self.anchor += min(fraction, MAX_ANCHOR_MOVE) * (alpha - self.anchor)
 
     def _adapt_period(self, moved: Array, anchor: Array, noise: float) -> None:
         drift = float(anchor @ (moved - anchor @ moved) ** 2 * self.period) ** 0.5
         if drift > DRIFT * noise:
             self.period = max(self.period // 2, 1)
         else:
-            self.period = min(self.period + 1, LONGEST_PERIOD)
+            self.period = min(self.period + 1, PERIOD)
 
 
 def _hold_back(weighted: Array, overfits: Array, anchor: Array) -> None:

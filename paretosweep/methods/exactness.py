@@ -8,6 +8,8 @@ from paretosweep.methods.gradients import as_real, dot
 from paretosweep.methods.jacobian import Jacobian
 from paretosweep.methods.rule import Array
 
+TOLERANCE = 0.1  # of the sizes of the change and the slopes
+
 
 class ExactnessProbe:
     """Checks a step against the trapezoid rule.
@@ -40,4 +42,4 @@ class ExactnessProbe:
         error = abs(self.weights @ change - (self.first_slope + second_slope) / 2)
         size = abs(self.first_slope) + abs(second_slope) + self.weights @ np.abs(change)
         rounding = 2e-6 * self.weights @ np.abs(losses) + 1e-7 * self.weights.min()
-        return bool(error <= 0.1 * size + rounding)
+        return bool(error <= TOLERANCE * size + rounding)

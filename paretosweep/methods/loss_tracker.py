@@ -8,6 +8,8 @@ import numpy as np
 from paretosweep.methods.rule import Array
 from paretosweep.methods.state import stored_as
 
+PERIOD = 16  # the most steps between two updates of α, and so the most over which a loss is smoothed
+
 
 @dataclass(kw_only=True)
 class LossTracker:
@@ -58,7 +60,7 @@ class LossTracker:
                 continue
             if count:
                 level += (value - level) / min(count + 1, horizon)
-                variance += (min(abs(value - last), 1e100) ** 2 / 2 - variance) / min(count, 32)
+                variance += (min(abs(value - last), 1e100) ** 2 / 2 - variance) / min(count, PERIOD)
             else:
                 level = value
             last = value
@@ -81,7 +83,7 @@ class LossTracker:
         better = known & (validation < self.best_validation)
         self.best_validation = np.where(better, validation, self.best_validation)
         self.level_at_best = np.where(better, self.level, self.level_at_best)
-        noise = np.sqrt(self.variance) / 4
+        noise = np.sqrt(self.variance / PERIOD)
         validation_rose = validation > self.best_validation + noise
         training_fell = self.level < self.level_at_best - noise
         self.overfits = validation_rose & training_fell

@@ -9,7 +9,7 @@ import numpy as np
 
 from paretosweep.errors import InputError
 from paretosweep.methods.damping import Damper, Geometry
-from paretosweep.methods.loss_tracker import LossTracker
+from paretosweep.methods.loss_tracker import PERIOD, LossTracker
 from paretosweep.methods.pull import pulled_alpha
 from paretosweep.methods.ray import Ray
 from paretosweep.methods.rule import Array, Gram, Losses, Needs, Rule, State
@@ -17,7 +17,8 @@ from paretosweep.methods.state import stored_as
 from paretosweep.methods.subproblem import solve_cone, solve_quadratic
 
 NOISY = 3  # with this many more failed probes than passed ones, the losses count as noisy
-PULL_PERIOD = 8  # steps between updates of α under a pull
+BACKOFF = 4  # on noisy losses, each Gram matrix and each probe comes this many times as late as the last
+GRAM_INTERVAL = 64  # the most steps between two Gram matrices, for each loss
 
 
 @dataclass(kw_only=True)
@@ -121,7 +122,7 @@ class XWCMGDARule(Rule[XWCMGDAState]):
         return Needs(
             next_gram=state.next_gram if noisy else 0,
             overdue=frozenset(state.overdue),
-            period=PULL_PERIOD if self.pull else state.damper.period,
+            period=PERIOD if self.pull else state.damper.period,
             preconditioned=True,
             probe=self.damping == "auto" and not noisy,
             validation=self.steer and self.damping is not False,
@@ -159,12 +160,12 @@ class XWCMGDARule(Rule[XWCMGDAState]):
             state.overdue = [position for position in state.overdue if position in absent]
             return
         state.overdue = absent
-        state.next_gram = state.step + min(state.step * 3, 64 * len(self.names))
+        state.next_gram = min(BACKOFF * state.step, state.step + GRAM_INTERVAL * len(self.names))
 
     def _exact_weights(self, state: XWCMGDAState, losses: Losses) -> Array:
         state.damper.tracker.update(losses.history, 1)
         state.alpha = self._exact_alpha(state, losses)
-        state.damper.move_anchor(state.alpha, 0.2)
+        state.damper.move_anchor(state.alpha)
         return self.r * state.alpha * self._stretch(state, state.alpha)
 
     def _exact_alpha(self, state: XWCMGDAState, losses: Losses) -> Array:
@@ -202,7 +203,7 @@ class XWCMGDARule(Rule[XWCMGDAState]):
 
     def _pulled_weights(self, state: XWCMGDAState, losses: Losses, eta: float) -> Array:
         tracker = state.damper.tracker
-        tracker.update(losses.history, 2 * PULL_PERIOD)
+        tracker.update(losses.history, PERIOD)
         weighted = tracker.weighted(self.r, self._reference())
         curvature = eta * state.gram * np.outer(self.r, self.r)
         state.alpha = pulled_alpha(weighted, self.pull, curvature, self._floor(state))
@@ -241,4 +242,4 @@ def _count_probe(state: XWCMGDAState, exact: bool | None, complete: bool) -> Non
         state.failed_probes = max(state.failed_probes - 1, 0)
     else:
         state.failed_probes += 1
-    state.next_probe = 4 * state.step
+    state.next_probe = BACKOFF * state.step
