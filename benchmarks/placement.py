@@ -90,6 +90,12 @@ class SimulatedCluster:
             result = TrialResult(status="finished", val=self.landing(spec.ray, spec.pull), milestone_values=pilots)
             self.planner.update(Trial(spec, result))
 
+    def busy_fraction(self):
+        """Of the workers' time, while trials remain."""
+        last_start = self.busy[-1][0]
+        worked = sum(min(end, last_start) - start for start, end in self.busy)
+        return worked / (self.workers * last_start)
+
     def start_trials(self):
         while len(self.running) < self.workers:
             began = time.perf_counter()
@@ -114,11 +120,9 @@ class SimulatedCluster:
 def load(_):
     cluster = SimulatedCluster(workers=64, trials=1200, objectives=5)
     cluster.run()
-    last_start = cluster.busy[-1][0]
-    worked = sum(min(end, last_start) - start for start, end in cluster.busy)
     late = 1000 * np.array(cluster.proposal_seconds[1000 + cluster.workers :])
     row = {
-        "busy while trials remain": worked / (cluster.workers * last_start),
+        "busy while trials remain": cluster.busy_fraction(),
         "suggestion, mean ms": late.mean(),
         "longest ms": late.max(),
     }

@@ -41,11 +41,11 @@ ABLATIONS = [
     Ablation("No steering", options={"steer": False}),
     Ablation("No guard", options={"guard": False}),
     Ablation("NOISE: 0.1", {"damping.NOISE": 0.1}),
-    Ablation("PROGRESS: 0", {"damping.PROGRESS": 0.0}),
-    Ablation("FADE: 0", {"damping.FADE": 0}),
+    Ablation("min_share: 0", options={"min_share": 0.0}),
+    Ablation("GRAM_INTERVAL: infinite", {"xwc_mgda.GRAM_INTERVAL": math.inf}),
     Ablation("MEMORY: 0", {"damping.MEMORY": 0.0}),
     Ablation("DRIFT: the period never shortens", {"damping.DRIFT": math.inf}),
-    Ablation("LONGEST_PERIOD: 128", {"damping.LONGEST_PERIOD": 128}),
+    Ablation("PERIOD: 128", {"damping.PERIOD": 128}),
 ]
 
 

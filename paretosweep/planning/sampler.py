@@ -69,11 +69,9 @@ class Sampler(ABC):
         """The trials whose results may be used now; None while one of them still runs.
 
         A result is used once the trials planned after it add up to `lag` times its own length, however
-        early it has come in. So a proposal does not depend on which worker was quicker. The slowest of
-        many workers is further behind than the slowest of a few, so the lag grows faster than their number.
+        early it has come in. So a proposal does not depend on which worker was quicker.
         """
-        workers = self.context.workers
-        lag = (workers - 1) * max(math.log2(workers) / 2, 1)
+        lag = lag_for(self.context.workers)
         required_numbers = {trial.number for trial in required}
         settled = []
         planned_since = 0.0
@@ -84,3 +82,8 @@ class Sampler(ABC):
                 settled.append(trial)
             planned_since += trial.spec.fraction
         return settled[::-1]
+
+
+def lag_for(workers: int) -> float:
+    """The slowest of many workers is further behind than the slowest of a few, so it grows faster than their number."""
+    return (workers - 1) * max(math.log2(workers) / 2, 1)

@@ -1,0 +1,112 @@
+"""Ablations of the constants that the suite's problems do not reach.
+
+python -m benchmarks.constants [own_loop] [workers] [improving]
+"""
+
+import itertools
+import math
+import sys
+import tempfile
+from pathlib import Path
+
+import moocore
+import numpy as np
+import torch
+
+import paretosweep as ps
+from benchmarks import common
+from benchmarks.placement import INLINE, SimulatedCluster
+from benchmarks.poster import PREFERENCES
+from benchmarks.suite.ablating import patched
+from paretosweep.problems import vlmop2
+from tests.oracles import noisy_vlmop2, vlmop2_target
+
+SEEDS = (0, 1, 2)
+STEPS = 1000
+OWN_LOOP = {
+    "The default": {},
+    "NOISY: 1": {"xwc_mgda.NOISY": 1},
+    "NOISY: never": {"xwc_mgda.NOISY": math.inf},
+    "TOLERANCE: 0": {"exactness.TOLERANCE": 0.0},
+    "TOLERANCE: 1": {"exactness.TOLERANCE": 1.0},
+    "BACKOFF: 1": {"xwc_mgda.BACKOFF": 1},
+    "MAX_ANCHOR_MOVE: 1": {"damping.MAX_ANCHOR_MOVE": 1.0},
+}
+WORKERS = {
+    "The default": {},
+    "RAYS_PER_SCRATCH_TRIAL: only the root": {"adaptive.RAYS_PER_SCRATCH_TRIAL": 10**6},
+    "A lag of one round of the workers": {"sampler.lag_for": lambda workers: workers - 1},
+}
+IMPROVING = {
+    "The default": {},
+    "FAN_INSET: 0.02": {"improve.FAN_INSET": 0.02},
+    "MIN_SHARE: 0.002": {"improve.MIN_SHARE": 0.002},
+}
+
+
+def descend(noise, preference, seed):
+    """The distance from the target on VLMOP2, and the backward passes in a step. The method is not told the steps."""
+    torch.manual_seed(seed)
+    problem = noisy_vlmop2(noise) if noise else vlmop2.problem()
+    model = problem.model()
+    passes = []
+    model.x.register_hook(lambda _: passes.append(1))
+    optimizer = torch.optim.SGD(model.parameters(), 0.5)
+    schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimizer, STEPS)
+    method = ps.XWCMGDA(optimizer, {"f1": preference, "f2": 1 - preference})
+    for _ in range(STEPS):
+        optimizer.zero_grad()
+        method.backward(problem.losses(model(), None))
+        optimizer.step()
+        schedule.step()
+    point = [loss.item() for loss in vlmop2.problem().losses(model(), None).values()]
+    return np.abs(np.subtract(point, vlmop2_target(preference))).max(), len(passes) / STEPS
+
+
+def own_loop():
+    rows = []
+    for title, patches in OWN_LOOP.items():
+        row = {"change": title}
+        for noise in (0, 0.05):
+            with patched("paretosweep.methods", patches):
+                runs = [descend(noise, *run) for run in itertools.product(PREFERENCES, SEEDS)]
+            row[f"distance, noise {noise}"], row[f"passes, noise {noise}"] = np.mean(runs, axis=0)
+        rows.append(row)
+    common.show("XWCMGDA in one's own loop on VLMOP2: means over 8 rays and 3 seeds", rows)
+
+
+def workers():
+    rows = []
+    for title, patches in WORKERS.items():
+        with patched("paretosweep.planning", patches):
+            cluster = SimulatedCluster(workers=64, trials=1200, objectives=5)
+            cluster.run()
+        rows.append({"change": title, "busy": cluster.busy_fraction()})
+    common.show("64 simulated workers", rows)
+
+
+def improving():
+    """The baseline and the job are those of benchmarks/improve.py."""
+    train = {"steps": 600, "lr": 0.005}
+    baseline = ps.train(common.build(common.fashion()), {"left": 9, "right": 1}, method="weighted-sum", **train)
+    corner = [baseline.test["left"], baseline.test["right"]]
+    rows = []
+    with tempfile.TemporaryDirectory() as folder:
+        weights = Path(folder) / "baseline.pt"
+        torch.save(baseline.model.state_dict(), weights)
+        for title, patches in IMPROVING.items():
+            job = {"problem": common.fashion(), "rays": 10, "seeds": len(SEEDS), "train": train}
+            with patched("paretosweep.planning", patches):
+                trials = ps.improve(job, weights, tempfile.mkdtemp(dir=folder), set=INLINE).trials
+            by_seed = trials.groupby("seed")[["test_left", "test_right"]]
+            volumes = [moocore.hypervolume(losses.to_numpy(), ref=corner) for _, losses in by_seed]
+            row = {"change": title, "beat it": int(trials["beats_baseline"].sum())}
+            rows.append(row | {"test hypervolume": np.mean(volumes), "its deviation": np.std(volumes, ddof=1)})
+    common.show("Improving a model with 10 rays and 3 seeds; the hypervolume is up to the baseline", rows)
+
+
+if __name__ == "__main__":
+    torch.set_num_threads(1)
+    parts = {part.__name__: part for part in (own_loop, workers, improving)}
+    for name in sys.argv[1:] or parts:
+        parts[name]()
