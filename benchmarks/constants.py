@@ -22,7 +22,7 @@ from paretosweep.problems import vlmop2
 from tests.oracles import noisy_vlmop2, vlmop2_target
 
 SEEDS = (0, 1, 2)
-STEPS = 1000
+STEPS = 150
 OWN_LOOP = {
     "The default": {},
     "NOISY: 1": {"xwc_mgda.NOISY": 1},
@@ -67,7 +67,7 @@ def own_loop():
     rows = []
     for title, patches in OWN_LOOP.items():
         row = {"change": title}
-        for noise in (0, 0.05):
+        for noise in (0, 0.001, 0.05):
             with patched("paretosweep.methods", patches):
                 runs = [descend(noise, *run) for run in itertools.product(PREFERENCES, SEEDS)]
             row[f"distance, noise {noise}"], row[f"passes, noise {noise}"] = np.mean(runs, axis=0)
