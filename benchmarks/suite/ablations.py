@@ -46,6 +46,7 @@ ABLATIONS = [
     Ablation("LONGEST_ROOT: 1", {"planning.adaptive.LONGEST_ROOT": 1.0}),
     Ablation("CRITICAL_VALUE: always rewind", {"planning.overfitting.CRITICAL_VALUE": -math.inf}),
     Ablation("DECAY: next to none", {"planning.overfitting.DECAY": 1e-9}),
+    Ablation("LR_FACTOR: 1", {"planning.overfitting.LR_FACTOR": 1.0}),
     Ablation("POWER: 0, a plain mean", {"training.averaging.POWER": 0}),
     Ablation("AVERAGED: 1", {"training.schedule.AVERAGED": 1.0}),
     Ablation("SAMPLES: 8", {"training.averaging.SAMPLES": 8}),

@@ -49,7 +49,9 @@ class AdaptiveSampler(Sampler):
 
     def propose(self, trials: list[Trial]) -> TrialSpec | None:
         spec = self._next(trials)
-        return regularised(spec, trials[0], self.info) if spec and spec.parents else spec
+        if spec is None or not spec.parents:
+            return spec
+        return regularised(spec, trials[0], self.info, self.job.train.optimizer)
 
     def _next(self, trials: list[Trial]) -> TrialSpec | None:
         if not trials:

@@ -9,10 +9,12 @@ from paretosweep.store.trial import Trial, TrialResult, TrialSpec
 
 CRITICAL_VALUE = 1.645  # of a one-sided test at 95%
 DECAY = 2.0  # for a trial as long as the root
+LR_FACTOR = 2.0
+BOUNDED_OPTIMIZERS = ("adam", "adamw")  # their step does not grow with the gradient, where SGD's could diverge
 
 
-def regularised(spec: TrialSpec, root: Trial, info: ProblemInfo) -> TrialSpec:
-    """If the root overfits, the trial's weights decay towards the initial ones.
+def regularised(spec: TrialSpec, root: Trial, info: ProblemInfo, optimizer: str) -> TrialSpec:
+    """If the root overfits, the trial gets weight decay and a higher learning rate.
 
     An extreme point also forgets, before it trains, as much of the root as it has the steps to learn again.
     A job that forbids averaging forbids this mixing of weights too.
@@ -21,7 +23,8 @@ def regularised(spec: TrialSpec, root: Trial, info: ProblemInfo) -> TrialSpec:
         return spec
     length = spec.fraction / root.spec.fraction
     rewind = length / (length + 1) if "end" in spec.sampler_attrs else 0.0
-    return replace(spec, decay=DECAY * length, rewind=rewind)
+    lr_factor = LR_FACTOR if optimizer.lower() in BOUNDED_OPTIMIZERS else 1.0
+    return replace(spec, decay=DECAY * length, rewind=rewind, lr_factor=lr_factor)
 
 
 def overfits(result: TrialResult, info: ProblemInfo) -> bool:

@@ -29,8 +29,8 @@ class TrialSpec:
         parents: The trials whose weights this one starts from.
         starts: Interpolations of the parents, as coefficients that sum to one. The best is the start.
         coefficients: The interpolation that the trial has started from, or that it is.
-        decay: How hard the weights are drawn back to the initial ones during training.
-        rewind: With a decay, the fraction of the way back that they go before training.
+        decay: How hard the weights decay during training.
+        rewind: With a decay, the fraction of the way back to the initial weights that they go before training.
         pull: How far the method and the choice of checkpoint lean towards a weighted sum.
         bounds: Bounds that the checkpoint should keep, each with the range of its value.
         minimise: The objective that decides among the checkpoints that keep them.

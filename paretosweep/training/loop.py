@@ -58,7 +58,7 @@ class Trainer:
     Args:
         fraction: The fraction of the settings' steps or epochs to train for.
         lr_factor: What every learning rate is multiplied by.
-        decay: How hard a warm start is drawn back to the initial weights. See `Rewinder`.
+        decay: How hard a warm start's weights decay. See `Rewinder`.
         order_seed: Seeds the order of the batches and dropout. By default it is `settings.seed`, which
             always seeds the initial weights.
         splits: Those of an earlier trainer of this problem, so that the device holds one copy of the data.

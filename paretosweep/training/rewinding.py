@@ -1,4 +1,4 @@
-"""Draws a warm-started model back towards its initial weights, against overfitting."""
+"""Against overfitting: a warm-started model goes back towards its initial weights, and then its weights decay."""
 
 import math
 from collections.abc import Iterable
@@ -28,21 +28,21 @@ class Rewinder:
         self.rate = decay / steps
         self.growth = 0.0
 
+    @torch.no_grad()
     def begin(self, fraction: float) -> None:
         """The model holds its parents' weights now. Go this fraction of the way back at once."""
         norm = _norm(self.weights)
         self.growth = max(1 - _norm(self.initial) / norm, 0.0) if norm else 0.0
-        self._draw_back(fraction)
-
-    def update(self, step: int) -> None:
-        if step % self.every == 0:
-            self._draw_back(1 - math.exp(-self.rate * self.growth * self.every))
-
-    @torch.no_grad()
-    def _draw_back(self, fraction: float) -> None:
         for weight, initial in zip(self.weights, self.initial, strict=True):
             if weight.shape == initial.shape:
                 weight.lerp_(initial, fraction)
+
+    def update(self, step: int) -> None:
+        self.initial = []  # only `begin` needs them
+        if step % self.every == 0:
+            factor = math.exp(-self.rate * self.growth * self.every)
+            for weight in self.weights:
+                weight.detach().mul_(factor)
 
 
 def _norm(tensors: Iterable[Tensor]) -> float:

@@ -23,7 +23,7 @@ def test_weights_decay_by_their_growth_and_biases_stay(steps):
     assert layer.weight.unique().item() == 4
     for step in range(steps):
         rewinder.update(step)
-    assert layer.weight.unique().item() == pytest.approx(1 + 3 * math.exp(-2 * 0.8), rel=1e-4)
+    assert layer.weight.unique().item() == pytest.approx(4 * math.exp(-2 * 0.8), rel=1e-4)
     assert layer.bias.unique().item() == 5
 
 
