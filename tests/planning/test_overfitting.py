@@ -1,4 +1,4 @@
-"""Warm starts are drawn back to the initial weights if the root overfits, and only then."""
+"""Warm starts are regularised if the root overfits, and only then."""
 
 import numpy as np
 import pandas as pd
