@@ -9,12 +9,12 @@ from paretosweep.store.trial import Trial, TrialResult, TrialSpec
 
 CRITICAL_VALUE = 1.645  # of a one-sided test at 95%
 DECAY = 2.0  # for a trial as long as the root
-LR_FACTOR = 2.0
+LR_FACTOR = 2.0  # at most
 BOUNDED_OPTIMIZERS = ("adam", "adamw")  # their step does not grow with the gradient, where SGD's could diverge
 
 
 def regularised(spec: TrialSpec, root: Trial, info: ProblemInfo, optimizer: str) -> TrialSpec:
-    """If the root overfits, the trial gets weight decay and a higher learning rate.
+    """If the root overfits, the trial gets weight decay and, unless it is pretrained, a higher learning rate.
 
     An extreme point also forgets, before it trains, as much of the root as it has the steps to learn again.
     A job that forbids averaging forbids this mixing of weights too.
@@ -23,8 +23,8 @@ def regularised(spec: TrialSpec, root: Trial, info: ProblemInfo, optimizer: str)
         return spec
     length = spec.fraction / root.spec.fraction
     rewind = length / (length + 1) if "end" in spec.sampler_attrs else 0.0
-    lr_factor = LR_FACTOR if optimizer.lower() in BOUNDED_OPTIMIZERS else 1.0
-    return replace(spec, decay=DECAY * length, rewind=rewind, lr_factor=lr_factor)
+    may_hurry = optimizer.lower() in BOUNDED_OPTIMIZERS and info.baseline is None
+    return replace(spec, decay=DECAY * length, rewind=rewind, lr_factor=LR_FACTOR if may_hurry else 1.0)
 
 
 def overfits(result: TrialResult, info: ProblemInfo) -> bool:

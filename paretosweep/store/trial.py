@@ -37,7 +37,7 @@ class TrialSpec:
         pilots: Rays to train along first, each from scratch, for `pilot_fraction` of the job's steps.
             Each ends in a milestone, and its model is thrown away.
         fraction: The fraction of the job's steps.
-        lr_factor: The factor on the job's learning rates.
+        lr_factor: The factor on the job's learning rates. With a decay, the most that it may be.
         milestones: Fractions of the steps at which the trial reports, and gets a reply.
         sampler_attrs: What the sampler wants to remember about the trial, in JSON's types.
     """

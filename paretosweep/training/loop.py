@@ -141,11 +141,12 @@ class Trainer:
         self._undo_finish()
         if self._batches is None:
             self._batches = self._training_batches(self.step * self.settings.accumulate)
+        lr_factor = self.rewinder.tempered(self.lr_factor) if self.rewinder else self.lr_factor
         while not self.done and self.step != until:
             if self.rewinder:
                 self.rewinder.update(self.step)
             scheduled = schedule.learning_rate_factor(self.settings, self.step, self.steps)
-            self.stepper.step(self._batches, self.lr_factor * scheduled)
+            self.stepper.step(self._batches, lr_factor * scheduled)
             self.step += 1
             self.done = self.step >= self.steps
             if self.average:

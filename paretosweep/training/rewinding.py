@@ -37,6 +37,10 @@ class Rewinder:
             if weight.shape == initial.shape:
                 weight.lerp_(initial, fraction)
 
+    def tempered(self, lr_factor: float) -> float:
+        """The factor tends to 1 with the growth, since weights that have grown much had a high rate already."""
+        return lr_factor ** (1 - self.growth)
+
     def update(self, step: int) -> None:
         self.initial = []  # only `begin` needs them
         if step % self.every == 0:

@@ -57,6 +57,13 @@ def test_nothing_decays_with_many_rows_or_without_averaging(tmp_path):
     assert not any(decays(sweep(job(), tmp_path / "live", {"train.average": False})))
 
 
+@pytest.mark.parametrize(("optimizer", "factor"), [("AdamW", 2), ("sgd", 1)])
+def test_only_an_optimiser_with_bounded_steps_gets_a_higher_learning_rate(tmp_path, optimizer, factor):
+    front = sweep(job(), tmp_path, {"train.optimizer": optimizer})
+    assert all(decays(front)[1:])
+    assert [trial.spec.lr_factor for trial in front.by_number.values()] == [1] + [factor] * 4
+
+
 def test_a_trial_that_resumes_decays_as_it_would_have(tmp_path):
     values = job() | {"limits": {"checkpoint_seconds": 1e-6}}  # after every step
     expected = sweep(values, tmp_path / "whole")

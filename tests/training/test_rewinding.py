@@ -25,6 +25,7 @@ def test_weights_decay_by_their_growth_and_biases_stay(steps):
         rewinder.update(step)
     assert layer.weight.unique().item() == pytest.approx(4 * math.exp(-2 * 0.8), rel=1e-4)
     assert layer.bias.unique().item() == 5
+    assert rewinder.tempered(32) == pytest.approx(2)
 
 
 @pytest.mark.parametrize("factor", [-1, 0, 0.5])
