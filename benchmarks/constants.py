@@ -1,6 +1,6 @@
 """Ablations of the constants that the suite's problems do not reach.
 
-python -m benchmarks.constants [own_loop] [workers] [improving]
+python -m benchmarks.constants [own_loop] [late_start] [workers] [improving]
 """
 
 import itertools
@@ -20,6 +20,7 @@ from benchmarks.poster import PREFERENCES
 from benchmarks.suite.ablating import patched
 from paretosweep.problems import vlmop2
 from tests.oracles import noisy_vlmop2, vlmop2_target
+from tests.training import parts
 
 SEEDS = (0, 1, 2)
 STEPS = 150
@@ -31,6 +32,11 @@ OWN_LOOP = {
     "TOLERANCE: 1": {"exactness.TOLERANCE": 1.0},
     "BACKOFF: 1": {"xwc_mgda.BACKOFF": 1},
     "MAX_ANCHOR_MOVE: 1": {"damping.MAX_ANCHOR_MOVE": 1.0},
+}
+LATE_START = {
+    "The default": {},
+    "PROGRESS: 0": {"damping.PROGRESS": 0.0},
+    "RECENT: 0.1": {"loss_tracker.RECENT": 0.1},
 }
 WORKERS = {
     "The default": {},
@@ -75,6 +81,17 @@ def own_loop():
     common.show("XWCMGDA in one's own loop on VLMOP2: means over 8 rays and 3 seeds", rows)
 
 
+def late_start():
+    """Two linear targets that one layer can fit exactly, so that neither needs to give way."""
+    problem = parts.problem_of(lambda: torch.nn.Linear(8, 2))
+    rows = []
+    for title, patches in LATE_START.items():
+        with patched("paretosweep.methods", patches):
+            worse = [max(parts.fit(problem, steps=120, seed=seed).val.values()) for seed in range(20)]
+        rows.append({"change": title, "median": np.median(worse), "largest": max(worse)})
+    common.show("The higher of two losses that can both reach 0, after 120 steps, over 20 seeds", rows)
+
+
 def workers():
     rows = []
     for title, patches in WORKERS.items():
@@ -107,6 +124,6 @@ def improving():
 
 if __name__ == "__main__":
     torch.set_num_threads(1)
-    parts = {part.__name__: part for part in (own_loop, workers, improving)}
-    for name in sys.argv[1:] or parts:
-        parts[name]()
+    tables = {table.__name__: table for table in (own_loop, late_start, workers, improving)}
+    for name in sys.argv[1:] or tables:
+        tables[name]()

@@ -43,6 +43,7 @@ ABLATIONS = [
     Ablation("NOISE: 0.1", {"damping.NOISE": 0.1}),
     Ablation("min_share: 0", options={"min_share": 0.0}),
     Ablation("GRAM_INTERVAL: infinite", {"xwc_mgda.GRAM_INTERVAL": math.inf}),
+    Ablation("PROGRESS: 0", {"damping.PROGRESS": 0.0}),
     Ablation("MEMORY: 0", {"damping.MEMORY": 0.0}),
     Ablation("DRIFT: the period never shortens", {"damping.DRIFT": math.inf}),
     Ablation("PERIOD: 128", {"damping.PERIOD": 128}),

@@ -10,6 +10,7 @@ from paretosweep.methods.rule import Array
 from paretosweep.methods.subproblem import solve_quadratic
 
 NOISE = 0.5  # τ, in standard deviations of one batch's weighted losses
+PROGRESS = 40.0  # more τ, per unit by which every loss is still falling
 MEMORY = 10.0  # ᾱ forgets this many times in a run
 DRIFT = 1.7  # weighted losses that move apart by more standard errors than this shorten the period
 MAX_ANCHOR_MOVE = 0.5  # of the way to α, so that one vertex of the simplex cannot capture ᾱ
@@ -19,6 +20,7 @@ class Geometry(NamedTuple):
     r: Array
     b: Array
     curvature: Array  # η K_r² for one step
+    lengths: Array  # of the weighted losses' gradients
     floor: Array
 
 
@@ -50,9 +52,12 @@ class Damper:
         weighted = self.tracker.weighted(r, geometry.b)
         if guard:
             _hold_back(weighted, self.tracker.overfits, anchor)
-        hessian = geometry.curvature * (period / 2) + np.diag(NOISE * noise / anchor)
+        steps = steps or 2 * step  # a run whose length is not given counts as half done
+        remaining = max(1 - step / steps, 0)
+        stiffness = NOISE * noise + PROGRESS * remaining * self._common_fall(geometry, anchor)
+        hessian = geometry.curvature * (period / 2) + np.diag(stiffness / anchor)
         alpha = solve_quadratic(weighted + hessian @ anchor, hessian, geometry.floor)
-        self.move_anchor(alpha, MEMORY * len(history) / (steps or 2 * step))  # else the run counts as half done
+        self.move_anchor(alpha, MEMORY * len(history) / steps)
         return alpha
 
     def move_anchor(self, alpha: Array, fraction: float = 1.0) -> None:
@@ -64,6 +69,11 @@ class Damper:
             self.period = max(self.period // 2, 1)
         else:
             self.period = min(self.period + 1, PERIOD)
+
+    def _common_fall(self, geometry: Geometry, anchor: Array) -> float:
+        """How far every weighted loss has fallen of late. While they all fall, there is no trade to make."""
+        fall = np.nan_to_num(geometry.r * (self.tracker.earlier - self.tracker.level))
+        return max((fall / (geometry.lengths + 1e-30)).min(), 0) * (anchor @ geometry.lengths)
 
 
 def _hold_back(weighted: Array, overfits: Array, anchor: Array) -> None:

@@ -9,6 +9,7 @@ from paretosweep.methods.rule import Array
 from paretosweep.methods.state import stored_as
 
 PERIOD = 16  # the most steps between two updates of α, and so the most over which a loss is smoothed
+RECENT = 1 / 3  # the fraction of the steps so far over which a fall is measured
 
 
 @dataclass(kw_only=True)
@@ -17,12 +18,14 @@ class LossTracker:
 
     Attributes:
         level: The running mean of each batch loss. It is NaN until the loss has been seen.
+        earlier: The same over the recent steps. It lies above `level` while a loss falls.
         variance: The variance of one batch's loss, from the differences between batches.
         offset: What to add to `level` to get the validation loss.
         overfits: Whether validation has turned worse while training still improves.
     """
 
     level: Array
+    earlier: Array
     variance: Array
     offset: Array
     overfits: Array
@@ -35,6 +38,7 @@ class LossTracker:
     def empty(cls, size: int) -> "LossTracker":
         return cls(
             level=np.full(size, np.nan),
+            earlier=np.full(size, np.nan),
             variance=np.zeros(size),
             offset=np.zeros(size),
             overfits=np.zeros(size, dtype=bool),
@@ -69,6 +73,13 @@ class LossTracker:
         self.variance[position] = variance
         self.last[position] = last
         self.count[position] = count
+
+        earlier = float(self.earlier[position])
+        fraction = len(values) / (RECENT * max(count, 1))
+        if fraction < 1 and not math.isnan(earlier):
+            self.earlier[position] = earlier + fraction * (level - earlier)
+        else:
+            self.earlier[position] = level
 
     def weighted(self, preference: Array, reference: Array) -> Array:
         """The weighted losses, in validation's units. One that has not been seen yet gets the mean of the others."""

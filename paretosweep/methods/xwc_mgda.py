@@ -195,6 +195,7 @@ class XWCMGDARule(Rule[XWCMGDAState]):
             r=self.r,
             b=self._reference(),
             curvature=eta * state.gram * np.outer(self.r, self.r),
+            lengths=self.r * state.norms,
             floor=self._floor(state),
         )
         state.alpha = state.damper.next_alpha(losses.history, geometry, state.step, self.steps, self.guard)

@@ -44,7 +44,7 @@ def test_with_calibration_rows_one_trial_keeps_a_margin_and_the_last_sits_at_the
     front = sweep(job("lending", rays=6, bounds=["gap <= 0.1"], train=train), tmp_path)
     inside, at_limit = front.trials[front.trials["role"] == "bound"].to_dict("records")
     assert 0.02 < inside["val_gap"] < 0.1 - inside["noise_gap"]
-    assert 0.09 < at_limit["val_gap"] <= 0.1
+    assert max(0.08, inside["val_gap"]) < at_limit["val_gap"] <= 0.1
     assert front.pick(where="gap <= 0.1", best="accuracy")["val_accuracy"] >= inside["val_accuracy"]
 
 

@@ -24,6 +24,11 @@ def test_the_model_learns_both_tasks(name, device):
     assert max(fit_model(MODELS[name], clip=5.0, device=device).val.values()) < 0.3  # from about 2
 
 
+def test_no_task_starves_while_both_can_still_fall():
+    worse = [max(fit_model(lambda: nn.Linear(8, 2), seed=seed).val.values()) for seed in range(9)]
+    assert sorted(worse)[4] < 1e-3
+
+
 def test_batch_norm_counts_each_step_once():
     result = fit_model(MODELS["batch norm"], steps=40)
     assert result.model[1].num_batches_tracked == result.best_step
