@@ -87,9 +87,9 @@ def late_start():
     rows = []
     for title, patches in LATE_START.items():
         with patched("paretosweep.methods", patches):
-            worse = [max(parts.fit(problem, steps=120, seed=seed).val.values()) for seed in range(20)]
+            worse = [max(parts.fit(problem, steps=120, average=True, seed=seed).val.values()) for seed in range(20)]
         rows.append({"change": title, "median": np.median(worse), "largest": max(worse)})
-    common.show("The higher of two losses that can both reach 0, after 120 steps, over 20 seeds", rows)
+    common.show("The higher of two losses that can both reach 0, after 120 steps with averaging, over 20 seeds", rows)
 
 
 def workers():

@@ -25,8 +25,8 @@ def test_the_model_learns_both_tasks(name, device):
 
 
 def test_no_task_starves_while_both_can_still_fall():
-    worse = [max(fit_model(lambda: nn.Linear(8, 2), seed=seed).val.values()) for seed in range(9)]
-    assert sorted(worse)[4] < 1e-3
+    worse = [max(fit_model(lambda: nn.Linear(8, 2), average=True, seed=seed).val.values()) for seed in range(20)]
+    assert max(worse) < 0.01
 
 
 def test_batch_norm_counts_each_step_once():
