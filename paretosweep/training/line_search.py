@@ -39,9 +39,10 @@ def search_line(
         best.consider(state, values, criterion, best.step)
         return True
 
-    for sign in (1, -1):
-        for stride in STRIDES:
-            if not improves(sign * stride):
+    backwards = [-stride for stride in STRIDES if stride < 1]  # the whole way back would only repeat the start
+    for strides in (STRIDES, backwards):
+        for stride in strides:
+            if not improves(stride):
                 break
         if best.weights is not end:
             return

@@ -29,6 +29,11 @@ def test_a_move_that_is_too_short_or_too_long_ends_at_the_minimum(trained_to):
     assert result.best_step == 1
 
 
+def test_a_trial_does_not_end_as_a_copy_of_its_start():
+    result = trainer_of(lambda x: (x - 1).square() / 2, first=0, lr=10).finish()
+    assert result.model.x.item() == 5
+
+
 def test_finishing_twice_moves_once():
     trainer = trainer_of(lambda x: -x, first=0, lr=1)
     assert [trainer.finish().val["a"] for _ in range(2)] == [-2, -2]
