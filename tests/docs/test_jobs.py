@@ -61,12 +61,12 @@ def test_fashion_is_downloaded_with_a_checksum(tmp_path, monkeypatch):
 def test_an_encoder_is_fine_tuned_and_only_its_trained_layers_are_stored(data, tmp_path, monkeypatch):
     monkeypatch.setenv("HF_HUB_OFFLINE", "1")
     hub = pytest.importorskip("huggingface_hub")
-    config = hub.try_to_load_from_cache("sentence-transformers/all-MiniLM-L6-v2", "config.json")
-    if not config:
+    weights = hub.try_to_load_from_cache("sentence-transformers/all-MiniLM-L6-v2", "model.safetensors")
+    if not weights:  # they are fetched last, so a download that broke off lacks them
         pytest.skip("needs sentence-transformers/all-MiniLM-L6-v2 in the Hugging Face cache")
     rows = pd.read_csv(data / "emobank/emobank.csv", keep_default_na=False)
     pd.concat([rows[::25], rows[rows["text"] == "None"]]).to_csv(tmp_path / "some.csv", index=False)
-    args = {"path": str(tmp_path / "some.csv"), "layers": 1, "tokens": 24, "encoder": os.path.dirname(config)}
+    args = {"path": str(tmp_path / "some.csv"), "layers": 1, "tokens": 24, "encoder": os.path.dirname(weights)}
     changes = {f"problem.args.{key}": value for key, value in args.items()} | {
         "rays": 1,
         "train.steps": 20,
