@@ -7,11 +7,6 @@ from paretosweep.planning.sampler import Sampler, SamplerContext
 from paretosweep.planning.simplex import even_points, farthest_first
 from paretosweep.store.trial import Trial, TrialSpec
 
-# While the learning rate is high, all losses lie above their final values, and the one with the least
-# to gain would take all the weight. This floor prevents that. It halves for each trial that does not
-# beat the baseline.
-MIN_SHARE = 0.4
-
 
 class ImproveSampler(Sampler):
     """Each ray goes where the others are sparsest, with each loss divided by its best gain so far.
@@ -37,6 +32,4 @@ class ImproveSampler(Sampler):
             taken = np.array([losses(trial.spec.ray.preference) for trial in trials]) * scales
             taken /= taken.sum(axis=1, keepdims=True)
             point = self.points[farthest_first(self.points, taken, 1)[0]]
-        halvings = len(gains) - len(improvements)
-        ray = ray_from_start(point / scales, self.info)
-        return self.spec(ray, options={"min_share": MIN_SHARE * 0.5**halvings}, average=True)
+        return self.spec(ray_from_start(point / scales, self.info), average=True)
