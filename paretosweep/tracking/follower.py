@@ -4,6 +4,7 @@ import json
 import os
 import queue
 import re
+import signal
 import sys
 import threading
 import time
@@ -27,6 +28,7 @@ def _answer(**answer: Any) -> None:
 
 
 def main() -> None:
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)  # the driver gets it too, and then has the runs marked
     sys.stdout = sys.stderr  # what MLflow prints must not mix with the answers
     requests: queue.Queue[dict[str, Any]] = queue.Queue()
     threading.Thread(target=_read_requests, args=[requests], daemon=True).start()

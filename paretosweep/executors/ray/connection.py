@@ -2,6 +2,7 @@
 
 import contextlib
 import logging
+import signal
 import socket
 import sys
 from collections.abc import Iterator
@@ -58,8 +59,23 @@ def _start_local(run_id: str) -> Iterator[None]:
     folder = str(socket_folder(run_id))
     with environment(**LOCAL_SETTINGS), patches.private_token(), patches.applied(patches.LOCAL_SESSION):
         try:
-            with patches.applied(patches.LOCAL_START):
+            with patches.applied(patches.LOCAL_START), _sigterm_blocked():
                 ray.init(address="local", num_gpus=gpus, include_dashboard=False, _temp_dir=folder, **QUIET)
             yield
         finally:
             ray.shutdown()
+
+
+@contextlib.contextmanager
+def _sigterm_blocked() -> Iterator[None]:
+    """Processes that start within this block keep the mask, so they outlive a SIGTERM to all of a job's processes.
+
+    Slurm, systemd and `timeout` send that. Without its servers, Ray would hold the driver for a minute and then end it.
+    Outside Linux, Ray needs the signal to end the servers of a driver that was killed.
+    """
+    blocked = {signal.SIGTERM} if sys.platform == "linux" else set()
+    mask = signal.pthread_sigmask(signal.SIG_BLOCK, blocked)
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, mask)

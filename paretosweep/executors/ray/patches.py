@@ -4,11 +4,14 @@ import contextlib
 import os
 import pkgutil
 import secrets
+import subprocess
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from importlib.metadata import version
 from typing import Any
 from unittest import mock
+
+import psutil
 
 from paretosweep.errors import SweepError
 from paretosweep.executors.ray.environment import environment
@@ -32,6 +35,15 @@ class Patch:
 
 def _do_nothing(*_: Any, **__: Any) -> None:
     pass
+
+
+def _kill_with_descendants(server: subprocess.Popen[bytes]) -> None:
+    """The raylet's agents would outlive it by a minute."""
+    descendants = psutil.Process(server.pid).children(recursive=True)
+    server.kill()
+    for process in descendants:
+        with contextlib.suppress(psutil.NoSuchProcess):
+            process.kill()
 
 
 LOCAL_START = (
@@ -61,6 +73,12 @@ LOCAL_SESSION = (
         protects_network=True,
     ),
     Patch("ray._private.ray_constants", "RAY_ENABLE_UV_RUN_RUNTIME_ENV", False, "copy the current folder under uv run"),
+    Patch(
+        "ray._private.services:ConsolePopen",
+        "terminate",
+        _kill_with_descendants,
+        "wait a second at the end for each of its servers, in which SIGTERM is blocked",
+    ),
 )
 TUNE = (Patch("ray.air._internal.usage", "tag_callbacks", _do_nothing, "import MLflow, which takes seconds"),)
 

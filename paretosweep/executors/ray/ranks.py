@@ -16,6 +16,7 @@ SECONDS_TO_NOTICE_A_DEATH = 3
 def die_on_sigterm() -> None:
     """Ray's handler raises SystemExit in the user's code, which would count as the trial's own failure."""
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
+    signal.pthread_sigmask(signal.SIG_UNBLOCK, {signal.SIGTERM})  # a local Ray's processes start with it blocked
 
 
 class Rank:

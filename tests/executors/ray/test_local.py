@@ -86,9 +86,8 @@ def test_a_local_run_listens_on_loopback_only_stops_on_a_signal_and_resumes(tmp_
         assert not any("dashboard.py" in " ".join(member.cmdline()) for member in services.alive(members))
         assert before.header.state == "running"
         began = time.monotonic()
-        workers = [member for member in services.alive(members) if member.name().startswith("ray::Resource")]
-        assert workers
-        for member in [driver, *workers]:  # as Slurm and Kubernetes do
+        assert {"raylet", "gcs_server"} <= {member.name() for member in services.alive(members)}
+        for member in services.alive(members):  # as Slurm and systemd do
             member.send_signal(signal.SIGTERM)
         assert driver.wait(60) == 143, driver.output()
         assert time.monotonic() - began < 20
