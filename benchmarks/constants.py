@@ -196,8 +196,7 @@ def improving():
 
 if __name__ == "__main__":
     torch.set_num_threads(1)
-    tables = {
-        table.__name__: table for table in (own_loop, kinks, late_start, overfitting_task, period, workers, improving)
-    }
+    measures = (own_loop, kinks, late_start, overfitting_task, period, workers, improving)
+    tables = {table.__name__: table for table in measures}
     for name in sys.argv[1:] or tables:
         tables[name]()
