@@ -86,7 +86,9 @@ def test_a_local_run_listens_on_loopback_only_stops_on_a_signal_and_resumes(tmp_
         assert not any("dashboard.py" in " ".join(member.cmdline()) for member in services.alive(members))
         assert before.header.state == "running"
         began = time.monotonic()
-        assert {"raylet", "gcs_server"} <= {member.name() for member in services.alive(members)}
+        names = {member.name() for member in services.alive(members)}
+        assert {"raylet", "gcs_server"} <= names
+        assert any(name.startswith("ray::Resource") for name in names)
         for member in services.alive(members):  # as Slurm and systemd do
             member.send_signal(signal.SIGTERM)
         assert driver.wait(60) == 143, driver.output()
