@@ -1,5 +1,7 @@
 """Fits LightGBM to one target, in folds. Only the process of `process.py` runs this, and it never imports torch."""
 
+import contextlib
+import threading
 from dataclasses import dataclass
 from typing import Any
 
@@ -27,6 +29,7 @@ PATIENCE = 10
 MIN_IMPROVEMENT = 1e-5
 RELEVANCE_LEVELS = 256
 MAX_QUERY_ROWS = 10_000  # LightGBM's limit
+RANKING_LOCK = threading.Lock()  # LightGBM keeps one table of gains for the whole process
 
 Fold = tuple[np.ndarray, np.ndarray]  # the rows to fit, and those that are held out
 
@@ -59,7 +62,8 @@ def fit(task: dict[str, Any], inputs: np.ndarray, arrays: dict[str, np.ndarray])
     if not labelled.all():
         inputs = inputs[labelled]
         arrays = {name: values[labelled] for name, values in arrays.items()}
-    fitted = Fitting(task, inputs, arrays).best()
+    with RANKING_LOCK if task["objective"] == "lambdarank" else contextlib.nullcontext():
+        fitted = Fitting(task, inputs, arrays).best()
     outputs = task["outputs"]
     forests: list[Any] = [[] for _ in range(outputs)]
     for number, booster in enumerate(fitted.boosters.boosters):
