@@ -3,6 +3,7 @@
 import copy
 import itertools
 import math
+import multiprocessing
 from collections.abc import Callable, Iterator, Mapping, Sequence, Sized
 from typing import Any
 
@@ -25,6 +26,8 @@ from paretosweep.training.trees import map_leaves, map_tensors, tensors
 
 __all__ = ["Batch", "LoaderSplit", "Split", "TensorSplit", "as_split"]
 
+PRELOADED = ["__main__", "torch"]  # or a loader's processes, which start anew in each epoch, would each import it
+
 
 class LoaderSplit(Split):
     """A Dataset, or a DataLoader, which keeps its own batch size, order and collation.
@@ -41,6 +44,8 @@ class LoaderSplit(Split):
         self.workers = workers
         self.loader = source if isinstance(source, DataLoader) else None
         self.dataset = source if self.loader is None else source.dataset
+        if workers or getattr(self.loader, "num_workers", 0):
+            multiprocessing.set_forkserver_preload(PRELOADED)
         self.collate = getattr(source, "collate_fn", None) or default_collate
         if whole_batches and self.collate is default_collate and hasattr(source, "with_format"):
             self.dataset = _as_tensors(source)

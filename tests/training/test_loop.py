@@ -1,3 +1,4 @@
+import multiprocessing
 import subprocess
 import sys
 
@@ -8,6 +9,7 @@ from torch.utils.data import DataLoader, Dataset, IterableDataset, TensorDataset
 import paretosweep as ps
 from paretosweep.methods.ray import Ray
 from paretosweep.training import weights
+from paretosweep.training.data import as_split
 from paretosweep.training.loop import Trainer
 from paretosweep.training.settings import Settings
 from tests import factories
@@ -94,6 +96,12 @@ def test_datasets_and_loaders_of_dicts(train, workers):
         losses=lambda output, batch: losses(output["out"], batch["y"]),
     )
     assert max(fit(problem, workers=workers).val.values()) < 0.1
+
+
+def test_a_loaders_processes_begin_with_torch_imported():
+    as_split("train", Dicts(0), torch.device("cpu"), workers=1)
+    with multiprocessing.get_context("forkserver").Pool(1) as pool:
+        assert "torch" in pool.apply(eval, ["list(__import__('sys').modules)"])
 
 
 @pytest.mark.parametrize("source", ["tensors", "loader", "sparse"])
