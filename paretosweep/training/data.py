@@ -44,7 +44,7 @@ class LoaderSplit(Split):
         self.workers = workers
         self.loader = source if isinstance(source, DataLoader) else None
         self.dataset = source if self.loader is None else source.dataset
-        if workers or getattr(self.loader, "num_workers", 0):
+        if self.loader is not None and self.loader.num_workers:
             multiprocessing.set_forkserver_preload(PRELOADED)
         self.collate = getattr(source, "collate_fn", None) or default_collate
         if whole_batches and self.collate is default_collate and hasattr(source, "with_format"):
@@ -158,8 +158,16 @@ class LoaderSplit(Split):
     def _make_loader(self, **order: Any) -> DataLoader:
         if self.loader is not None:
             return self.loader
-        pin = self.device.type == "cuda"
-        return DataLoader(self.dataset, num_workers=self.workers, pin_memory=pin, collate_fn=self.collate, **order)
+        # A fork server would get a pickled copy of the whole data set, for each process in each epoch.
+        forks = self.workers and multiprocessing.get_start_method() == "forkserver"
+        return DataLoader(
+            self.dataset,
+            collate_fn=self.collate,
+            num_workers=self.workers,
+            multiprocessing_context="fork" if forks else None,
+            pin_memory=self.device.type == "cuda",
+            **order,
+        )
 
     def _like_loader(self, dataset: Any, **order: Any) -> DataLoader:
         assert self.loader is not None

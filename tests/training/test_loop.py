@@ -98,8 +98,18 @@ def test_datasets_and_loaders_of_dicts(train, workers):
     assert max(fit(problem, workers=workers).val.values()) < 0.1
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="Elsewhere a loader's processes are spawned.")
+def test_workers_read_a_dataset_that_cannot_be_pickled():
+    class Local(TensorDataset):
+        pass
+
+    x, y = rows()
+    split = as_split("val", Local(x, y), torch.device("cpu"), workers=1)
+    assert torch.equal(torch.cat([inputs for inputs, _ in split.in_order(64)]), x)
+
+
 def test_a_loaders_processes_begin_with_torch_imported():
-    as_split("train", Dicts(0), torch.device("cpu"), workers=1)
+    as_split("train", DataLoader(Dicts(0), num_workers=1), torch.device("cpu"), workers=0)
     with multiprocessing.get_context("forkserver").Pool(1) as pool:
         assert "torch" in pool.apply(eval, ["list(__import__('sys').modules)"])
 
