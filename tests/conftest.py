@@ -11,7 +11,6 @@ import torch
 ROOT = Path(__file__).parents[1]
 FACTORIES = Path(__file__).with_name("factories.py")
 os.environ |= {"MLFLOW_DISABLE_TELEMETRY": "true", "AWS_EC2_METADATA_DISABLED": "true"}
-os.environ |= {"RAY_worker_niceness": "0"}  # or tests that run side by side would starve Ray's workers
 for name in ("MLFLOW_TRACKING_URI", "RAY_ADDRESS"):  # tests must not reach a developer's own servers
     os.environ.pop(name, None)
 torch.set_num_threads(1)

@@ -89,6 +89,7 @@ def test_a_local_run_listens_on_loopback_only_stops_on_a_signal_and_resumes(tmp_
         names = {member.name() for member in services.alive(members)}
         assert {"raylet", "gcs_server"} <= names
         assert any(name.startswith("ray::Resource") for name in names)
+        assert {member.nice() for member in services.alive(members)} == {psutil.Process().nice()}
         for member in services.alive(members):  # as Slurm and systemd do
             member.send_signal(signal.SIGTERM)
         assert driver.wait(60) == 143, driver.output()
