@@ -13,9 +13,10 @@ from paretosweep.errors import InputError
 from paretosweep.results.models import stored_weights
 from paretosweep.results.sweep import SweepResults
 from paretosweep.store.records import Records
-from paretosweep.training import weights
+from paretosweep.training import peft_adapters, weights
 
 ADAPTER_FILE = "adapter_model.safetensors"
+CONFIG_FILE = "adapter_config.json"
 ADVICE = "Save it with torch.save(model.state_dict(), FILE)."
 
 
@@ -30,13 +31,25 @@ def read_baseline(source: str | os.PathLike[str] | Mapping[str, Any] | None) -> 
     if not isinstance(state, Mapping) or not any(isinstance(value, torch.Tensor) for value in state.values()):
         raise InputError(f"--from: that is not a state dict of tensors. {ADVICE}")
     copies = {name: value.detach().clone() if torch.is_tensor(value) else value for name, value in state.items()}
-    return weights.to_bytes(copies)
+    return weights.to_bytes(copies, None if isinstance(source, Mapping) else _adapter_metadata(os.fspath(source)))
+
+
+def _file(source: str) -> Path:
+    path = Path(source).expanduser()
+    return path / ADAPTER_FILE if (path / ADAPTER_FILE).is_file() else path
+
+
+def _adapter_metadata(source: str) -> dict[str, str] | None:
+    """An adapter's settings travel with its weights, to be compared with the model's."""
+    path = _file(source)
+    config = path.parent / CONFIG_FILE
+    if path.stem != Path(ADAPTER_FILE).stem or not config.is_file():
+        return None
+    return {peft_adapters.CONFIG: config.read_text(encoding="utf-8-sig", errors="replace")}
 
 
 def _read(source: str) -> Any:
-    path = Path(source).expanduser()
-    if (path / ADAPTER_FILE).is_file():
-        path /= ADAPTER_FILE
+    path = _file(source)
     if not path.is_file():
         return weights.from_bytes(_weights_of_trial(source), source)
     with contextlib.suppress(InputError):

@@ -4,7 +4,7 @@ from torch import nn
 
 from paretosweep.errors import InputError
 from paretosweep.store.records import digest
-from paretosweep.training import weights
+from paretosweep.training import peft_adapters, weights
 from paretosweep.training.encoding import is_dense
 from paretosweep.training.frozen import LARGE, digest_of
 from paretosweep.training.loop import Trainer
@@ -48,15 +48,10 @@ def require_base(model: nn.Module, expected: str) -> None:
 def load_baseline(model: nn.Module, data: bytes, source: str) -> None:
     """Load what `improve` starts from. A file without weights stands for the model as it is built."""
     state = weights.from_bytes(data, source)
-    if state:
-        weights.restore(model, _with_adapter_names(model, state), source)
-
-
-def _with_adapter_names(model: nn.Module, state: Weights) -> Weights:
-    """peft leaves the adapter's name out of the files that it saves, and the base's buffers too."""
-    own = model.state_dict()
-    if not hasattr(model, "peft_config") or state.keys() <= own.keys():
-        return state
-    full_names = {name.replace(".modules_to_save.", ".").replace(".default", ""): name for name in own}
-    buffers = {name: own[name] for name, _ in model.named_buffers() if name in own}
-    return buffers | {full_names.get(name, name): value for name, value in state.items()}
+    if not state:
+        return
+    if peft_adapters.ADAPTER in getattr(model, "peft_config", ()):
+        if config := weights.metadata(data, source).get(peft_adapters.CONFIG):
+            peft_adapters.require_config(model, config, source)
+        state = peft_adapters.with_full_names(model, state)
+    weights.restore(model, state, source)
