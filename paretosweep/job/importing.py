@@ -60,7 +60,15 @@ def _import_file(file: str, source: Source, folder: Path, scratch: Path) -> Modu
     module = importlib.util.module_from_spec(spec)
     sys.modules[name] = module
     _make_importable(name, source.files[file], path, scratch / "modules")
-    exec(compile(source.files[file], path, "exec"), vars(module))
+    try:
+        exec(compile(source.files[file], path, "exec"), vars(module))
+    except ImportError as error:
+        if "relative import" not in str(error):
+            raise
+        advice = "Name the factory by its module, as in package.module:problem, or import by full names."
+        raise InputError(
+            f"problem.factory: a relative import fails in {file}, which runs as a file. {advice}"
+        ) from None
     return module
 
 

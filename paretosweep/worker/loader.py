@@ -3,6 +3,7 @@
 import functools
 import inspect
 import os
+import sys
 import traceback
 from collections.abc import Callable, Mapping
 from pathlib import Path
@@ -52,7 +53,7 @@ class ProblemLoader:
         scratch = scratch_folder(self.run_id)
         seed_everything(0)  # for data that is drawn at import
         factory = import_factory(name, self.source, scratch)
-        signature = inspect.signature(factory)
+        signature = _signature(factory)
         args = credentials.resolve_arguments(job.problem.args)
         _require_known_arguments(name, signature, args)
         offered = {"scratch_dir": scratch, "fitted": self.fitted}
@@ -71,6 +72,15 @@ class ProblemLoader:
             kind = type(problem).__name__
             raise InputError(f"problem.factory: {job.problem.factory} returned a {kind}. Return a ps.Problem.")
         return problem
+
+
+def _signature(factory: Callable[..., Any]) -> inspect.Signature:
+    """Annotations are not evaluated, since they may name what only a type checker imports."""
+    if sys.version_info < (3, 14):  # as in many GPU images
+        return inspect.signature(factory)
+    from annotationlib import Format
+
+    return inspect.signature(factory, annotation_format=Format.STRING)
 
 
 def _require_known_arguments(name: str, signature: inspect.Signature, args: dict[str, Any]) -> None:
