@@ -33,6 +33,7 @@ class InlineExecutor(Executor):
         self.callback(torch.set_num_threads, torch.get_num_threads())
 
     def start(self, interrupts: Interrupts) -> int:
+        self._interrupts = interrupts
         return 1
 
     def check(self) -> ProblemInfo:
@@ -54,6 +55,7 @@ class InlineExecutor(Executor):
             report = pack.advance()
             number = report.trial.number
             pack.reply(number, session.receive(report))
+            self._interrupts.check()  # Python drops what a signal raises in a finaliser, or during a fork
             if pack.device_failed:
                 cause = report.trial.result.error
                 raise SweepError(f"This process has lost its GPU. Run the sweep again to resume it.\n{cause}")

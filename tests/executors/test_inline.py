@@ -1,5 +1,6 @@
 import bdb
 import os
+import signal
 import sys
 
 import pytest
@@ -34,6 +35,19 @@ def test_a_breakpoint_in_a_loss_is_reached_and_quitting_it_stops_the_sweep(job_w
     with pytest.raises(KeyboardInterrupt):
         ps.run(job_with_breakpoint, tmp_path / "out")
     assert set(seen) == {str(tmp_path / "model.py")}
+    assert ps.load(tmp_path / "out").header.state == "stopped"
+
+
+def test_a_signal_that_arrives_in_a_finaliser_stops_the_sweep(job_with_breakpoint, tmp_path, monkeypatch):
+    class Finalised:
+        def __del__(self):
+            if (tmp_path / "out/sweep.json").exists():
+                signal.raise_signal(signal.SIGTERM)
+
+    monkeypatch.setattr(sys, "breakpointhook", Finalised)
+    monkeypatch.setattr(sys, "unraisablehook", lambda _: None)
+    with pytest.raises(KeyboardInterrupt, match="SIGTERM"):
+        ps.run(job_with_breakpoint, tmp_path / "out")
     assert ps.load(tmp_path / "out").header.state == "stopped"
 
 
