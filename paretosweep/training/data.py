@@ -102,6 +102,14 @@ class LoaderSplit(Split):
             return map(self._as_pair, self._make_loader(batch_sampler=indices, generator=torch.Generator()))
         return map(self._as_pair, self._like_loader(self.dataset, batch_sampler=indices))
 
+    def forever(self, size: int, seed: int, done: int) -> Iterator[Batch]:
+        """Persistent workers keep their random state, so no two runs share them."""
+        split = copy.copy(self)
+        if self.loader is not None and self.loader.persistent_workers:
+            split.loader = copy.copy(self.loader)
+            split.loader._iterator = None
+        return Split.forever(split, size, seed, done)
+
     def shuffled(self, size: int, seed: int, skip: int) -> Iterator[Batch]:
         generator = torch.Generator().manual_seed(seed)
         if self.loader is None and not self.is_stream:

@@ -1,3 +1,4 @@
+import itertools
 import multiprocessing
 import subprocess
 import sys
@@ -106,6 +107,18 @@ def test_workers_read_a_dataset_that_cannot_be_pickled():
     x, y = rows()
     split = as_split("val", Local(x, y), torch.device("cpu"), workers=1)
     assert torch.equal(torch.cat([inputs for inputs, _ in split.in_order(64)]), x)
+
+
+class Augmented(Dicts):
+    def __getitem__(self, i):
+        return self.x[i] + torch.randn(()), self.y[i]
+
+
+def test_persistent_workers_carry_nothing_over_from_another_run():
+    loader = DataLoader(Augmented(0), 64, shuffle=True, num_workers=1, persistent_workers=True)
+    split = as_split("train", loader, torch.device("cpu"), workers=0)
+    first, second = (list(itertools.islice(split.forever(64, 0, 0), 2 * len(loader))) for _ in range(2))
+    torch.testing.assert_close(first, second)
 
 
 def test_a_loaders_processes_begin_with_torch_imported():
