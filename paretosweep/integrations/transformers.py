@@ -70,7 +70,8 @@ class XWCMGDATrainer(Trainer):
         batch = self._prepare_inputs(inputs)
         drawn = Round({UNNAMED: batch}, {UNNAMED: row_count((batch, None))})
         with torch.no_grad(), self.compute_loss_context_manager():
-            self._evaluated.append(summands_of("step", lambda: self.step(model, batch), drawn))
+            size = self.args.eval_batch_size
+            self._evaluated.append(summands_of("step", lambda: self.step(model, batch), drawn, size))
         return None, None, None
 
     def evaluation_loop(self, *arguments: Any, metric_key_prefix: str = "eval", **keywords: Any) -> Any:

@@ -73,35 +73,37 @@ class StepEvaluator:
         with isolated_randomness(seed), evaluating(state), torch.no_grad():
             for drawn in split.rounds(size):
                 rows.update(drawn.rows)
-                summands = self._measure("step", state.model, split, drawn)
+                summands = self._measure("step", state.model, split, drawn, size)
                 if with_metrics and self.problem.metrics is not None:
-                    metrics = self._measure("metrics", state.model, split, drawn)
+                    metrics = self._measure("metrics", state.model, split, drawn, size)
                     require_other_names(summands, metrics)
                     summands |= metrics
                 batches.append(summands)
         return BatchMeans.of(batches, max(rows.values()))
 
-    def _measure(self, field: str, model: nn.Module, split: Sources, drawn: Round) -> dict[str, list[Summand]]:
+    def _measure(
+        self, field: str, model: nn.Module, split: Sources, drawn: Round, size: int
+    ) -> dict[str, list[Summand]]:
         def call() -> Any:
             own = map_leaves(lambda leaf: leaf, drawn.batches)  # new containers, since a step may pop from them
             return getattr(self.problem, field)(model, split.batch(own))
 
         if not self._needs_autograd:
             try:
-                return summands_of(field, call, drawn)
+                return summands_of(field, call, drawn, split.batch_size(size))
             except RuntimeError as error:
                 if not needs_autograd(error):
                     raise
                 self._needs_autograd = True  # the step takes a derivative
         with torch.enable_grad():
-            summands = summands_of(field, call, drawn)
+            summands = summands_of(field, call, drawn, split.batch_size(size))
         model.zero_grad()  # in case it did so with backward()
         return summands
 
 
-def summands_of(field: str, call: Callable[[], Any], drawn: Round) -> dict[str, list[Summand]]:
+def summands_of(field: str, call: Callable[[], Any], drawn: Round, batch_size: int) -> dict[str, list[Summand]]:
     """The terms of each value that `call` returns for this round. `field` names the function in messages."""
-    tracer = MeanTracer(drawn.batches if len(drawn.batches) > 1 else {})
+    tracer = MeanTracer(drawn.batches if len(drawn.batches) > 1 else {}, batch_size)
     with torch.compiler.set_stance("force_eager"), tracer:
         returned = call()
     as_numbers(field, means_of(returned))
@@ -112,7 +114,7 @@ def summands_of(field: str, call: Callable[[], Any], drawn: Round) -> dict[str, 
         terms = [tracer.term(*value)] if isinstance(value, tuple) else tracer.verified_terms(value)
         summands[name] = [
             Summand(mean.item(), weight.item(), sum(drawn.rows[source] for source in sources or drawn.rows), is_firm)
-            for mean, weight, sources, is_firm in terms
+            for mean, weight, sources, is_firm, _ in terms
         ]
     return summands
 

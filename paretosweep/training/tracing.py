@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
-from torch.nn import functional
 from torch.overrides import TorchFunctionMode
 from torch.utils.weak import WeakIdKeyDictionary
 
@@ -24,6 +23,8 @@ QUOTIENTS = {"div", "div_", "divide", "true_divide"}
 CASTS = {"clone", "contiguous", "cpu", "detach", "double", "float", "to", "type_as"}
 CLAMPS = {"clamp", "clamp_min", "clip"}
 SELECTIONS = {"__getitem__", "reshape", "squeeze", "unsqueeze", "view"}
+LABELS = {"cross_entropy": 1, "nll_loss": 1, "linear_cross_entropy": 2}  # their position among the arguments
+IGNORED = -100  # torch's default
 
 
 class Term(NamedTuple):
@@ -33,12 +34,14 @@ class Term(NamedTuple):
         weight: How many things it is a mean over, in the shape of `value`. It is NaN where that is not known.
         sources: The named sources that it was computed from.
         is_firm: False if `weight` may count something other than the data, such as the tasks in a mean over tasks.
+        position: In a stack of scalars, the only place at which `value` is not zero.
     """
 
     value: Tensor
     weight: Tensor
     sources: frozenset[str]
     is_firm: bool
+    position: int | None = None
 
 
 class MeanTracer(TorchFunctionMode):
@@ -46,10 +49,12 @@ class MeanTracer(TorchFunctionMode):
 
     Args:
         sources: The batch of each named source.
+        batch_size: A stack of this many scalars is taken for a loop over the rows, and is not followed.
     """
 
-    def __init__(self, sources: Mapping[str, Any]) -> None:
+    def __init__(self, sources: Mapping[str, Any], batch_size: int) -> None:
         super().__init__()
+        self._batch_size = batch_size
         self._terms = WeakIdKeyDictionary()
         self._sources = WeakIdKeyDictionary()
         self._unclamped = WeakIdKeyDictionary()  # a batch without labels counts 0, although it is divided by 1
@@ -111,6 +116,8 @@ class MeanTracer(TorchFunctionMode):
             return None
         if name in ("sum", "nansum") or reduction == "sum":
             return [self.term(result, 1, is_firm=False)]
+        if name == "stack" and args and self._is_stack_of_means(args[0]):
+            return self._stacked(args[0])
         if name in ("stack", "cat"):
             return [self.term(result, torch.nan)]
         if name == "mean" and args:
@@ -123,6 +130,18 @@ class MeanTracer(TorchFunctionMode):
             return [self.term(result, _loss_count(func, args, kwargs))]
         return None
 
+    def _is_stack_of_means(self, parts: Any) -> bool:
+        return len(parts) != self._batch_size and len(parts) <= MOST_TERMS and all(map(self._is_traced, parts))
+
+    def _stacked(self, parts: Any) -> list[Term]:
+        terms = []
+        for position, part in enumerate(parts):
+            for term in self.terms(part):
+                value = term.value.new_zeros(len(parts))
+                value[position] = term.value
+                terms.append(term._replace(value=value, weight=term.weight.expand_as(value), position=position))
+        return terms
+
     def _of_arithmetic(self, name: str, args: Any, kwargs: Any) -> list[Term] | None:
         """The terms of a call that is linear in a traced value."""
         if not any(map(self._is_traced, args[:2])):
@@ -131,7 +150,12 @@ class MeanTracer(TorchFunctionMode):
         if name in CASTS and self._is_traced(first):
             return self.terms(first)
         if name in SELECTIONS and self._is_traced(first) and all(isinstance(other, int | tuple) for other in others):
-            return _selected(self.terms(first), lambda tensor: getattr(tensor, name)(*others, **kwargs))
+            terms = [term._replace(position=None) for term in self.terms(first)]
+            return _selected(terms, lambda tensor: getattr(tensor, name)(*others, **kwargs))
+        if name in ("sum", "mean") and not kwargs.get("keepdim") and len(others) < 2:
+            return _reduced_stack(self.terms(first), name)
+        if name == "nan_to_num":
+            return [term._replace(value=term.value.nan_to_num(*others, **kwargs)) for term in self.terms(first)]
         if name == "neg":
             return _scaled(self.terms(first), -1)
         if kwargs or len(args) != 2 or not all(map(_is_small, args)):
@@ -154,15 +178,26 @@ class MeanTracer(TorchFunctionMode):
         is_tensor = isinstance(divisor, Tensor)
         count = self._unclamped.get(divisor, divisor) if is_tensor else divisor
         weight = term.weight * _number(count).abs()
-        return Term(term.value / _number(divisor), weight, term.sources, term.is_firm or is_tensor)
+        return term._replace(value=term.value / _number(divisor), weight=weight, is_firm=term.is_firm or is_tensor)
+
+
+def _reduced_stack(terms: list[Term], reduction: str) -> list[Term] | None:
+    """The terms of the sum or mean of a stack of scalars. None for any other vector."""
+    if any(term.position is None for term in terms):
+        return None
+    return [
+        term._replace(value=getattr(term.value, reduction)(), weight=term.weight[term.position], position=None)
+        for term in terms
+    ]
 
 
 def _loss_count(func: Any, args: Any, kwargs: Any) -> Any:
     """What one of torch's loss functions divides by."""
-    if func not in (functional.cross_entropy, functional.nll_loss) or args[1].is_floating_point():
+    labels = args[LABELS[func.__name__]] if func.__name__ in LABELS else None
+    if labels is None or labels.is_floating_point():
         return func(*args, **kwargs | {"reduction": "none"}).numel()
-    labels = args[1]
-    labels = labels[labels != kwargs["ignore_index"]]
+    ignored = IGNORED if kwargs["ignore_index"] is None else kwargs["ignore_index"]
+    labels = labels[labels != ignored]
     return len(labels) if kwargs["weight"] is None else kwargs["weight"][labels].sum()
 
 

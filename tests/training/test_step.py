@@ -46,9 +46,14 @@ MEANS = {
     "mse": lambda s, y: functional.mse_loss(s[y > 5], s[y > 5].tanh()),
     "batchmean": lambda s, y: functional.kl_div(s[y >= 0], s[y >= 0].softmax(1), reduction="batchmean"),
     "two means": lambda s, y: 1 - functional.cross_entropy(s, y) + 0.3 * s[y == 3].square().mean().float(),
+    "stack": lambda s, y: torch.stack([functional.cross_entropy(s, y), s[y == 3].square().mean()]).mean(),
+    "weighted stack": lambda s, y: (torch.tensor([1, 3]) * torch.stack([s[y > 5].mean(), s.mean() * 0])).sum(dim=0),
+    "nan to zero": lambda s, y: s[y == 3].square().mean().nan_to_num(),
     "indexed vector": lambda s, y: s[y >= 0].mean(0)[2],
     "unpacked vector": lambda s, y: next(iter((s * (y > 3)[:, None]).sum(0) / (y > 3).sum())),
 }
+if hasattr(functional, "linear_cross_entropy"):
+    MEANS["linear cross-entropy"] = lambda s, y: functional.linear_cross_entropy(s, torch.eye(12), y)
 
 
 @pytest.mark.parametrize("name", MEANS)
@@ -78,6 +83,18 @@ def test_other_means_count_by_their_rows(mean):
     data = torch.randn(19, 3), torch.randn(19, 2)
     trainer = trainer_of(step, data, lambda: nn.Linear(3, 2))
     assert trainer.evaluate("val")["loss"] == pytest.approx(step(trainer.model, data)["loss"].item(), 1e-5)
+
+
+@pytest.mark.parametrize("rows", [12, 14])
+def test_a_stack_of_each_rows_mean_counts_by_rows(rows):
+    def step(model, batch):
+        each = [next_word_loss(model, padded([item])) for item in batch]
+        return {"loss": torch.stack(each).mean()}
+
+    items = sentences(rows, 1)
+    trainer = trainer_of(step, DataLoader(items, 4, collate_fn=list))
+    expected = np.mean([next_word_loss(trainer.model, padded([item])).item() for item in items])
+    assert trainer.evaluate("val")["loss"] == pytest.approx(expected, 1e-5)
 
 
 def test_a_loss_that_is_not_understood_is_named_and_can_be_given_its_count():
