@@ -14,6 +14,7 @@ from paretosweep.training.settings import Section
 
 MAX_CATEGORIES = 10_000
 CLIP = 20  # one huge cell must not swamp its row
+FURTHEST = 180  # what robust scaling makes of the largest float32
 CYCLES = (365.2425, 7, 1)  # in days
 MEDIAN_SAMPLE = 20_000
 MAD_TO_STD = 1.4826  # of a normal distribution
@@ -111,7 +112,16 @@ def _scaled(feature: Feature, values: np.ndarray) -> np.ndarray:
         scaled /= 2
         np.arcsinh(scaled, out=scaled)
         scaled *= 2
+        return _squeezed(scaled)
     return scaled.clip(-CLIP, CLIP, out=scaled)
+
+
+def _squeezed(scaled: np.ndarray) -> np.ndarray:
+    """Past CLIP, values grow by a further logarithm. They keep their order, which is all that the trees need."""
+    far = np.abs(scaled) > CLIP
+    excess = np.abs(scaled[far]).clip(max=FURTHEST) - CLIP
+    scaled[far] = np.copysign(CLIP + np.log1p(excess), scaled[far])
+    return scaled
 
 
 def category_counts(features: list[Feature]) -> list[int]:

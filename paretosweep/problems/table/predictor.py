@@ -37,7 +37,7 @@ class PredictorArgs(Section):
     targets: dict[str, Target] = Field(min_length=1)
     network: NetworkShape
     reading: Reading
-    inferred_formats: dict[str, Literal[".", ",", "day first", "month first"]]
+    inferred_formats: dict[str, Literal[".", ",", "day first", "month first", "s", "ms", "us", "ns"]]
     dialect: str | None = None
     trees: TreesId | None = None
 

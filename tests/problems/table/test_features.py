@@ -1,9 +1,10 @@
 import numpy as np
+import pandas as pd
 import pytest
 
 import paretosweep as ps
 from paretosweep.problems.table import features
-from tests.problems.table.helpers import CLEAN, build, loans, write
+from tests.problems.table.helpers import CLEAN, build, loans, predict, write
 
 NORMAL = np.random.default_rng(0).normal(size=2000)
 
@@ -19,7 +20,21 @@ def test_huge_cells_do_not_flatten_the_others(huge, count):
     values[:count] = huge
     inputs = scaled(values)
     assert 0.7 < inputs[count:].std() < 1.1
-    assert np.abs(inputs).max() <= features.CLIP
+    assert np.abs(inputs).max() < 26
+
+
+def test_a_tail_far_beyond_the_spread_keeps_its_order():
+    owed = np.concatenate([1e-13 * NORMAL, [-900, 1, 50, 199, 201, 900]])
+    assert (np.diff(scaled(owed)[len(NORMAL) :]) > 0).all()
+
+
+@pytest.mark.parametrize("unit", ["s", "us"])
+def test_durations_give_one_prediction_in_any_unit(unit, tmp_path):
+    table = loans()
+    table["wait"] = pd.to_timedelta(table["id"] % 50, "D").dt.as_unit("ns")
+    built = build(tmp_path, table, "loans.parquet")
+    other = table.assign(wait=table["wait"].dt.as_unit(unit))
+    pd.testing.assert_frame_equal(predict(built, other), predict(built, table))
 
 
 def test_a_long_tail_keeps_its_order_and_its_bulk():

@@ -4,6 +4,7 @@ from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from paretosweep.problems.table.options import Reading, column_key
 from paretosweep.problems.table.reading import categories, dates, numbers
@@ -17,7 +18,7 @@ class Rows:
     """Several files, one below the other.
 
     `inferred_formats` holds each column's decimal mark or order of day and month, as far as its cells have shown
-    it. That settles only the cells of a later file that could be read both ways.
+    it. That settles only the cells of a later file that could be read both ways. It also holds the unit of durations.
     """
 
     def __init__(self, tables: list[RawTable], reading: Reading, inferred_formats: dict[str, str]) -> None:
@@ -48,10 +49,17 @@ class Column:
         parsed = []
         for cells in self.parts:
             values, inferred = parse(cells, self.inferred_formats.get(key))
-            parsed.append(values)
+            parsed.append(self._in_first_unit(values, cells.stored.type))
             if inferred:
                 self.inferred_formats[key] = inferred
         return parsed[0] if len(parsed) == 1 else np.concatenate(parsed)
+
+    def _in_first_unit(self, ticks: np.ndarray, dtype: pa.DataType) -> np.ndarray:
+        """Files store the same duration as seconds, or as up to nanoseconds."""
+        if not pa.types.is_duration(dtype):
+            return ticks
+        unit = self.inferred_formats.setdefault(f"duration:{column_key(self.name)}", dtype.unit)
+        return ticks * (pd.Timedelta(1, dtype.unit) / pd.Timedelta(1, unit))
 
     def spellings(self) -> pd.Categorical:
         return categories.as_categorical(self.parts, [categories.spellings(cells) for cells in self.parts])
