@@ -99,7 +99,7 @@ def within(rows: pd.DataFrame, bounds: Sequence[Bound]) -> pd.DataFrame:
     has = ", ".join(dict.fromkeys(f"{bound.name} = {nearest[f'val_{bound.name}']:.4g}" for bound in bounds))
     raise InputError(
         f"No model meets {' and '.join(map(str, bounds))} on validation. The nearest is trial {nearest['trial']}, "
-        f"with {has}. Loosen a bound, train for longer, or name the bound in the job's `bounds`."
+        f"with {has}. Loosen a bound, train for longer, or name the bound in the job's `bounds` and raise `rays`."
     )
 
 

@@ -4,6 +4,7 @@ from collections import Counter
 
 import numpy as np
 
+from paretosweep.job.schema import Stop
 from paretosweep.methods.ray import Ray
 from paretosweep.planning.sampler import Sampler, SamplerContext
 from paretosweep.planning.simplex import even_points, farthest_first
@@ -39,6 +40,8 @@ class FixedSampler(Sampler):
             trained = [trial.spec.ray for trial in trials]
             find = not_yet_trained if isinstance(self.job.rays, list) else _sparsest
             self._missing = find(self.rays, trained)
+            if find is _sparsest and not trained and self.job.stop != Stop():  # what it gets to must span the front
+                self._missing = self.rays[:1] + _sparsest(self.rays, self.rays[:1])
             self._first_position = len(trials)
         return self._missing
 

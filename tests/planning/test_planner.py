@@ -1,3 +1,5 @@
+import pytest
+
 from paretosweep.results import summary
 from tests.conftest import job
 from tests.simulation import sweep
@@ -11,6 +13,13 @@ def test_stopping_rules(tmp_path):
     assert "patience" in levelled.header.stopped_by
     timed = sweep(job(rays=5000, stop={"seconds": 1}), tmp_path / "b")
     assert 0 < len(timed.trials) < 1000
+
+
+def test_even_rays_that_may_stop_early_go_from_coarse_to_fine(tmp_path):
+    weights = sweep(job(rays=5, placement="even", stop={"seconds": 600}), tmp_path).trials["preference_a"]
+    assert sorted(weights[:2]) == pytest.approx([0.01, 0.99])
+    assert weights[2] == pytest.approx(0.5)
+    assert sorted(weights[3:]) == pytest.approx([0.255, 0.745])
 
 
 def test_several_methods_share_rays_and_seeds(tmp_path):
