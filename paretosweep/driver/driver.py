@@ -16,7 +16,6 @@ from paretosweep.job.schema import Job
 from paretosweep.job.scratch import new_run_id, remove_scratch
 from paretosweep.job.source import Source
 from paretosweep.results.exports import write_job
-from paretosweep.store.fingerprints import data_differences
 from paretosweep.store.header import Header, ProblemInfo
 from paretosweep.store.locking import lock
 from paretosweep.store.records import Records, digest
@@ -59,10 +58,7 @@ class Driver:
         info = replace(info, fitted={})
         if self._resumes:
             assert self._earlier is not None
-            changes = data_differences(self._earlier.info.data, info.data)
-            if self._earlier.info.base_digest not in (None, info.base_digest):
-                changes.append("model: its frozen weights have changed")
-            if changes:
+            if changes := resuming.problem_differences(self._earlier.info, info):
                 raise resuming.refusal(self.records, changes)
             info = replace(self._earlier.info, data=info.data)  # rays were planned from the rest
         self._clear_failures(retry_failed)

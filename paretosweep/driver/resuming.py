@@ -7,13 +7,15 @@ from paretosweep.errors import InputError, redact
 from paretosweep.job import credentials
 from paretosweep.job.keys import flatten
 from paretosweep.job.schema import Job
-from paretosweep.store.header import Header
+from paretosweep.store.fingerprints import data_differences
+from paretosweep.store.header import Header, ProblemInfo
 from paretosweep.store.records import Records, digest
 from paretosweep.store.trial import Trial
 from paretosweep.worker.messages import Run
 
 FIXED_KEYS = ("problem.", "train.", "options.", "tune.space.", "tune.rays")
 MAX_DIFF_LINES = 30
+LOSS_TOLERANCE = 0.1  # of a loss plus its gradient's norm: another device rounds and draws noise differently
 
 
 def stored_header(records: Records, job: Job) -> Header | None:
@@ -56,6 +58,28 @@ def differences(header: Header, run: Run, records: Records) -> list[str]:
         lines.append(f"placement: it was {before.sampler}. Name that in the job")
     if before.tune and now.tune and before.tune.trials != now.tune.trials and search_is_over(records.trials()):
         lines.append(f"tune.trials: {before.tune.trials} → {now.tune.trials}, after the best setting was used")
+    return lines
+
+
+def problem_differences(before: ProblemInfo, now: ProblemInfo) -> list[str]:
+    """The same for what the check has found."""
+    lines = data_differences(before.data, now.data)
+    if before.base_digest not in (None, now.base_digest):
+        lines.append("model: its frozen weights have changed")
+    return lines or _loss_differences(before, now)
+
+
+def _loss_differences(before: ProblemInfo, now: ProblemInfo) -> list[str]:
+    """The untrained model's losses show a change that the code does not, as in a file that the factory reads."""
+    if set(before.objectives) != set(now.objectives):
+        return [f"objectives: {', '.join(before.objectives)} → {', '.join(now.objectives)}"]
+    lines = []
+    for name in before.objectives:
+        old = before.initial[name]
+        new = now.initial[name]
+        if abs(new - old) > LOSS_TOLERANCE * (abs(old) + before.scales[name]):
+            change = f"{name} of the untrained model: {old:.4g} → {new:.4g}"
+            lines.append(f"{change}, perhaps by a file or variable that the problem reads")
     return lines
 
 

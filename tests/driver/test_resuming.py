@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 import paretosweep as ps
-from tests.conftest import FACTORIES, job
+from tests.conftest import FACTORIES, job, write_job
 from tests.simulation import sweep
 
 VALUES = ["trial", "val_a", "val_b", "test_a"]
@@ -34,6 +34,31 @@ def test_more_rays_extend_a_finished_sweep(tmp_path):
     rays = [{"preference": {"a": 1, "b": b}} for b in (1, 2, 3)]
     sweep(job(rays=rays[1:]), tmp_path / "list")
     assert sweep(job(rays=rays), tmp_path / "list").trials["preference_b"].tolist() == [2, 3, 1]
+
+
+CONFIGURED = """
+import dataclasses, pathlib
+from tests import factories
+
+def problem():
+    factor = float(pathlib.Path("factor.txt").read_text())
+    plain = factories.regression()
+    losses = lambda output, target: {name: factor * loss for name, loss in plain.losses(output, target).items()}
+    return dataclasses.replace(plain, losses=losses)
+"""
+
+
+def test_losses_that_a_file_has_changed_are_refused(tmp_path):
+    (tmp_path / "model.py").write_text(CONFIGURED)
+    values = EVEN | {"problem": f"{tmp_path}/model.py:problem", "rays": 1}
+    write_job(tmp_path, values)
+    (tmp_path / "factor.txt").write_text("1")
+    sweep(tmp_path / "job.yaml", tmp_path / "out")
+    (tmp_path / "factor.txt").write_text("0.1")
+    with pytest.raises(ps.InputError, match="a of the untrained model"):
+        sweep(tmp_path / "job.yaml", tmp_path / "out", {"rays": 2})
+    (tmp_path / "factor.txt").write_text("1.001")
+    assert len(sweep(tmp_path / "job.yaml", tmp_path / "out", {"rays": 2}).trials) == 2
 
 
 def test_a_changed_job_is_refused_with_the_difference(tmp_path):
