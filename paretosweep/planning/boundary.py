@@ -21,15 +21,34 @@ def certifiable_bounds(survey: Survey) -> list[Bound]:
     """
     if "calibration" not in survey.info.data:
         return survey.bounds
-    tightened = []
-    for bound in survey.bounds:
-        excess = np.array([bound.excess(model.result.val[bound.name]) for model in survey.models])
-        by_distance = [survey.models[i].result for i in np.argsort(np.abs(excess))[:2]]
-        margins = [MARGIN * _difference_error(result, bound.name) for result in by_distance]
-        room = -np.nan_to_num(excess).min()
-        margin = float(np.clip(max(margins), 0, MAX_DEPTH * max(room, 0)))
-        tightened.append(replace(bound, limit=bound.limit - margin if "<" in bound.sign else bound.limit + margin))
-    return tightened
+    excess = np.array(
+        [[bound.excess(model.result.val[bound.name]) for bound in survey.bounds] for model in survey.models]
+    )
+    margins = np.zeros(len(survey.bounds))
+    for i, bound in enumerate(survey.bounds):
+        nearest = [survey.models[position].result for position in np.argsort(np.abs(excess[:, i]))[:2]]
+        margins[i] = MARGIN * max(_difference_error(result, bound.name) for result in nearest)
+    margins *= MAX_DEPTH * _room(np.nan_to_num(excess), margins)
+    return [
+        replace(bound, limit=bound.limit - margin if "<" in bound.sign else bound.limit + margin)
+        for bound, margin in zip(survey.bounds, margins.tolist(), strict=True)
+    ]
+
+
+def _room(excess: np.ndarray, margins: np.ndarray) -> float:
+    """By how many times their margins a mean of the models can keep all bounds at once, up to what is needed."""
+    from scipy.optimize import linprog
+
+    models = len(excess)
+    solution = linprog(
+        c=[0.0] * models + [-1.0],
+        A_ub=np.column_stack([excess.T, margins]) / np.where(margins > 0, margins, 1)[:, None],
+        b_ub=np.zeros(len(margins)),
+        A_eq=[[1.0] * models + [0.0]],
+        b_eq=[1.0],
+        bounds=[(0, 1)] * models + [(0, 1 / MAX_DEPTH)],
+    )
+    return float(solution.x[-1]) if solution.success else 0.0
 
 
 def _difference_error(result: TrialResult, name: str) -> float:

@@ -1,9 +1,13 @@
 """The job's `bounds`, held in training."""
 
+from types import SimpleNamespace
+
 import pytest
 
 from paretosweep.front.bounds import Bound
+from paretosweep.planning.boundary import certifiable_bounds
 from paretosweep.results import summary
+from paretosweep.store.trial import TrialResult
 from tests.conftest import job
 from tests.simulation import sweep
 
@@ -46,6 +50,19 @@ def test_with_calibration_rows_one_trial_keeps_a_margin_and_the_last_sits_at_the
     assert 0.02 < inside["val_gap"] < 0.1 - inside["noise_gap"]
     assert max(0.08, inside["val_gap"]) < at_limit["val_gap"] <= 0.1
     assert front.pick(where="gap <= 0.1", best="accuracy")["val_accuracy"] >= inside["val_accuracy"]
+
+
+def test_margins_shrink_until_two_bounds_can_hold_together():
+    """Two models lie at (0, 1) and (1, 0), so their means leave 0.2 between the limits, and each margin wants 0.28."""
+    errors = {"val": {"a": 0.1, "b": 0.1}}
+    units = {"val": 100, "calibration": 100}
+    results = [TrialResult(val={"a": a, "b": 1 - a}, standard_errors=errors, units=units) for a in (0, 1)]
+    survey = SimpleNamespace(
+        info=SimpleNamespace(data={"calibration": {}}),
+        bounds=[Bound.parse("a <= 0.6"), Bound.parse("b <= 0.6")],
+        models=[SimpleNamespace(result=result) for result in results],
+    )
+    assert [bound.limit for bound in certifiable_bounds(survey)] == pytest.approx([0.525, 0.525])
 
 
 def test_a_bound_that_nothing_can_meet_is_reported_with_the_nearest_model(tmp_path):
