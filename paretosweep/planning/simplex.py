@@ -31,7 +31,7 @@ def farthest_first(candidates: np.ndarray, taken: np.ndarray, count: int) -> lis
         chosen.append(best)
         distance = np.minimum(distance, np.square(candidates - candidates[best]).sum(axis=1))
         distance[best] = -1
-    return sorted(chosen)
+    return chosen
 
 
 def _lattice_size(level: int, dimensions: int) -> int:
@@ -52,7 +52,7 @@ def _k_means(count: int, dimensions: int) -> np.ndarray:
     cloud = np.random.default_rng(0).dirichlet(np.full(dimensions, 0.5), min(200 * count, 2000 + 4 * count))
     vertices = np.eye(dimensions) if count > dimensions else np.empty((0, dimensions))
     fixed = len(vertices)
-    points = np.vstack([vertices, cloud[farthest_first(cloud, vertices, count - fixed)]])
+    points = np.vstack([vertices, cloud[sorted(farthest_first(cloud, vertices, count - fixed))]])
     for _ in range(min(20, 4000 // count)):
         _, nearest = KDTree(points).query(cloud)
         sums = points.copy()
