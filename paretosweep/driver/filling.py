@@ -12,6 +12,7 @@ import torch
 
 from paretosweep.driver.progress import Listener, measure_progress
 from paretosweep.driver.publishing import publish
+from paretosweep.driver.resuming import loss_differences
 from paretosweep.errors import InputError
 from paretosweep.front.bounds import Bound
 from paretosweep.job.schema import MAX_TRIALS, Job
@@ -151,8 +152,17 @@ class Filler:
             baseline = self.sweep.records.folder.read("weights/baseline.safetensors")
             load_baseline(trainer.model, baseline, "weights/baseline.safetensors")
             trainer.state.rebase_frozen()
+        if (job.problem, job.train.seed) == (self.run.job.problem, self.run.job.train.seed):
+            self._require_same_losses(trainer)
         if self.sweep.baseline:
             self._baseline = resample_splits(trainer, self.sweep.info.objectives)
         self._trainer = trainer
         self._trainer_is_for = family
         return trainer
+
+    def _require_same_losses(self, untrained: Trainer) -> None:
+        info = self.sweep.info
+        values = untrained.evaluate("val", with_metrics=False)
+        changes = loss_differences(info, {name: values[name] for name in info.objectives if name in values})
+        if changes:
+            raise InputError(f"The sweep was trained on other losses: {changes[0]}. Undo that change to fill it.")

@@ -10,7 +10,7 @@ from paretosweep.job.schema import Job
 from paretosweep.store.fingerprints import data_differences
 from paretosweep.store.header import Header, ProblemInfo
 from paretosweep.store.records import Records, digest
-from paretosweep.store.trial import Trial
+from paretosweep.store.trial import Trial, Values
 from paretosweep.worker.messages import Run
 
 FIXED_KEYS = ("problem.", "train.", "options.", "tune.space.", "tune.rays")
@@ -66,17 +66,17 @@ def problem_differences(before: ProblemInfo, now: ProblemInfo) -> list[str]:
     lines = data_differences(before.data, now.data)
     if before.base_digest not in (None, now.base_digest):
         lines.append("model: its frozen weights have changed")
-    return lines or _loss_differences(before, now)
+    return lines or loss_differences(before, {name: now.initial[name] for name in now.objectives})
 
 
-def _loss_differences(before: ProblemInfo, now: ProblemInfo) -> list[str]:
+def loss_differences(before: ProblemInfo, losses: Values) -> list[str]:
     """The untrained model's losses show a change that the code does not, as in a file that the factory reads."""
-    if set(before.objectives) != set(now.objectives):
-        return [f"objectives: {', '.join(before.objectives)} → {', '.join(now.objectives)}"]
+    if set(before.objectives) != losses.keys():
+        return [f"objectives: {', '.join(before.objectives)} → {', '.join(losses)}"]
     lines = []
     for name in before.objectives:
         old = before.initial[name]
-        new = now.initial[name]
+        new = losses[name]
         if abs(new - old) > LOSS_TOLERANCE * (abs(old) + before.scales[name]):
             change = f"{name} of the untrained model: {old:.4g} → {new:.4g}"
             lines.append(f"{change}, perhaps by a file or variable that the problem reads")

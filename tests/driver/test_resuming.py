@@ -50,15 +50,17 @@ def problem():
 
 def test_losses_that_a_file_has_changed_are_refused(tmp_path):
     (tmp_path / "model.py").write_text(CONFIGURED)
-    values = EVEN | {"problem": f"{tmp_path}/model.py:problem", "rays": 1}
+    values = EVEN | {"problem": f"{tmp_path}/model.py:problem", "rays": 2}
     write_job(tmp_path, values)
     (tmp_path / "factor.txt").write_text("1")
     sweep(tmp_path / "job.yaml", tmp_path / "out")
     (tmp_path / "factor.txt").write_text("0.1")
     with pytest.raises(ps.InputError, match="a of the untrained model"):
-        sweep(tmp_path / "job.yaml", tmp_path / "out", {"rays": 2})
+        sweep(tmp_path / "job.yaml", tmp_path / "out", {"rays": 3})
+    with pytest.raises(ps.InputError, match="other losses"):
+        ps.fill(tmp_path / "out", 2)
     (tmp_path / "factor.txt").write_text("1.001")
-    assert len(sweep(tmp_path / "job.yaml", tmp_path / "out", {"rays": 2}).trials) == 2
+    assert len(sweep(tmp_path / "job.yaml", tmp_path / "out", {"rays": 3}).trials) == 3
 
 
 def test_a_changed_job_is_refused_with_the_difference(tmp_path):
