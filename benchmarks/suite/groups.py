@@ -52,3 +52,17 @@ def two_domains():
         return {"working": group_mean(errors, working), "free": group_mean(errors, 1 - working)}
 
     return ps.Problem(model=lambda: mlp(28, 24, 1), losses=losses, **data.split(inputs, targets))
+
+
+def four_seasons():
+    """Hourly bicycle rentals in each season, by a model that is not told which it is."""
+    frame = data.bike()
+    inputs = data.standardise(data.tensor(frame[["yr", "hr", "workingday", "hum", "weathersit"]]))
+    targets = data.tensor(frame[["cnt", "season"]])
+
+    def losses(output, target):
+        rentals, season = target.unbind(1)
+        errors = (output[:, 0] - rentals / 100).abs()
+        return {f"season{i}": group_mean(errors, (season == i).float()) for i in range(1, 5)}
+
+    return ps.Problem(model=lambda: mlp(5, 24, 24, 1), losses=losses, **data.split(inputs, targets))

@@ -110,3 +110,17 @@ def physics():
     return ps.Problem(
         model=lambda: mlp(8, 24, 1, activation=nn.Tanh), losses=losses, **data.split(inputs, temperatures)
     )
+
+
+def intervals():
+    """An interval for a wine's alcohol: its width against the distance by which it misses."""
+    frame = data.wine()
+    inputs = data.standardise(data.tensor(frame.drop(columns="alcohol"))).clamp(-4, 4)
+
+    def losses(output, alcohol):
+        radius = F.softplus(output[:, 1])
+        miss = ((output[:, 0] - alcohol).abs() - radius).relu()
+        return {"width": 2 * radius.mean(), "miss": miss.mean()}
+
+    alcohol = data.standardise(data.tensor(frame["alcohol"]))
+    return ps.Problem(model=lambda: mlp(11, 24, 2), losses=losses, **data.split(inputs, alcohol))

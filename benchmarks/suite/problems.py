@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import torch
 
-from benchmarks.suite import groups, penalties, tasks, wide
+from benchmarks.suite import architectures, groups, penalties, tasks, wide
 
 TUNING = {
     "shared_trunk": tasks.shared_trunk,
@@ -27,6 +27,12 @@ HELD_OUT = {
     "riders": wide.riders,
     "three_labels": wide.three_labels,
     "recidivism": wide.recidivism,
+    "recommender": architectures.recommender,
+    "convolutions": architectures.convolutions,
+    "forecasts": architectures.forecasts,
+    "attention": architectures.attention,
+    "intervals": penalties.intervals,
+    "four_seasons": groups.four_seasons,
 }
 PROBLEMS = TUNING | HELD_OUT
 
