@@ -37,13 +37,18 @@ class FixedSampler(Sampler):
 
     def _missing_rays(self, trials: list[Trial]) -> list[Ray]:
         if self._missing is None:
-            trained = [trial.spec.ray for trial in trials]
-            find = not_yet_trained if isinstance(self.job.rays, list) else _sparsest
-            self._missing = find(self.rays, trained)
-            if find is _sparsest and not trained and self.job.stop != Stop():  # what it gets to must span the front
-                self._missing = self.rays[:1] + _sparsest(self.rays, self.rays[:1])
+            self._missing = self._rays_to_train([trial.spec.ray for trial in trials])
             self._first_position = len(trials)
         return self._missing
+
+    def _rays_to_train(self, trained: list[Ray]) -> list[Ray]:
+        if isinstance(self.job.rays, list):
+            return not_yet_trained(self.rays, trained)
+        if trained:
+            return _sparsest(self.rays, trained)
+        if self.job.stop == Stop():
+            return self.rays
+        return self.rays[:1] + _sparsest(self.rays, self.rays[:1])  # they span the front, however early it stops
 
 
 def fixed_rays(context: SamplerContext) -> list[Ray]:
@@ -82,8 +87,6 @@ def not_yet_trained(wanted: list[Ray], trained: list[Ray]) -> list[Ray]:
 
 def _sparsest(wanted: list[Ray], trained: list[Ray]) -> list[Ray]:
     """As many of the wanted rays as are lacking in number, where the trained ones are sparsest."""
-    if not trained:
-        return wanted
     names = list(wanted[0].preference)
     preferences = np.array([[ray.preference[name] for name in names] for ray in wanted + trained])
     points = preferences / preferences[: len(wanted)].mean(axis=0)
